@@ -1,0 +1,1 @@
+"""Otolith tells marine scientists what is in their hydrophone recordings."""

@@ -1,0 +1,126 @@
+"""The mel power spectrogram that both PCEN front ends start from."""
+
+from functools import cache
+from typing import Literal, Self
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+FRAMES_PER_PASS = 48  # few enough that the frames and their spectra stay in a core's cache
+BANDS_PER_BLOCK = 16
+
+
+class MelSpectrogram(BaseModel):
+    """An uncentred STFT with a periodic Hann window, summed into triangular bands of unit area."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    sample_rate: int = Field(96_000, gt=0)
+    window_s: float = Field(3.0, gt=0)
+    n_fft: int = Field(2048, ge=16)
+    hop_length: int = Field(512, gt=0)
+    n_mels: int = Field(64, gt=0)
+    fmin_hz: float = Field(0.0, ge=0)
+    fmax_hz: float = 48_000.0
+    mel_scale: Literal["slaney", "log"] = "slaney"
+    """Slaney's is linear below `break_hz` and logarithmic above; `log` is log(1 + f / `break_hz`)."""
+    break_hz: float = Field(1000.0, gt=0)
+    remove_dc: bool = False
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        if not self.fmin_hz < self.fmax_hz <= self.sample_rate / 2:
+            raise ValueError("the bands must lie between 0 Hz and half the sample rate")
+        if self.window_samples < self.n_fft:
+            raise ValueError("the window is shorter than one FFT frame")
+        return self
+
+    @property
+    def window_samples(self) -> int:
+        return round(self.window_s * self.sample_rate)
+
+    @property
+    def n_frames(self) -> int:
+        return 1 + (self.window_samples - self.n_fft) // self.hop_length
+
+    @property
+    def centres_hz(self) -> np.ndarray:
+        return band_edges_hz(self)[1:-1]
+
+    def bands_below(self, frequency_hz: float) -> int:
+        """How many bands are centred below this frequency; never less than one."""
+        return max(1, int(np.searchsorted(self.centres_hz, frequency_hz)))
+
+    def power(self, samples: np.ndarray) -> np.ndarray:
+        """Mel power, float32 (bands, frames), of mono samples in -1..1 at `sample_rate`."""
+        samples = np.asarray(samples, np.float32)
+        if len(samples) < self.n_fft:
+            samples = np.pad(samples, (0, self.n_fft - len(samples)), mode="symmetric")
+        if self.remove_dc:
+            samples = samples - samples[:: self.hop_length // 16 + 1].mean()
+        frames = sliding_window_view(samples, self.n_fft)[:: self.hop_length]
+        window, blocks = _hann(self.n_fft), _filter_blocks(self)
+        power = np.empty((len(frames), self.n_mels), np.float32)
+        for start in range(0, len(frames), FRAMES_PER_PASS):
+            rows = slice(start, start + FRAMES_PER_PASS)
+            parts = scipy.fft.rfft(frames[rows] * window, overwrite_x=True).view(np.float32)
+            np.square(parts, out=parts)
+            for bands, columns, weights in blocks:
+                np.matmul(parts[:, columns], weights, out=power[rows, bands])
+        return np.ascontiguousarray(power.T)
+
+    def fill_window(self, power: np.ndarray) -> np.ndarray:
+        """Extend a short clip's power to a full window with each band's median.
+
+        Silence would add an edge, and repeating the clip would turn one snap into a click train.
+        """
+        missing = self.n_frames - power.shape[1]
+        if missing == 0:
+            return power
+        return np.hstack([power, np.repeat(band_medians(power), missing, axis=1)])
+
+
+def band_medians(power: np.ndarray) -> np.ndarray:
+    """Each band's lower median over time, (bands, 1). NumPy sorts faster than it takes a median."""
+    middle = (power.shape[1] - 1) // 2
+    return np.sort(power, axis=1)[:, middle : middle + 1]
+
+
+@cache
+def band_edges_hz(mel: MelSpectrogram) -> np.ndarray:
+    """The `n_mels + 2` corners of the triangular bands."""
+    limits = np.array([mel.fmin_hz, mel.fmax_hz]) / mel.break_hz
+    if mel.mel_scale == "log":
+        return mel.break_hz * np.expm1(np.linspace(*np.log1p(limits), mel.n_mels + 2))
+    step = np.log(6.4) * 15 / 27  # Slaney: 15 mels up to the break, then 27 for each factor of 6.4
+    low, high = np.minimum(limits, 1) + np.log(np.maximum(limits, 1)) / step
+    mels = np.linspace(low, high, mel.n_mels + 2)
+    return mel.break_hz * np.minimum(mels, 1) * np.exp(step * np.maximum(mels - 1, 0))
+
+
+def filter_bank(mel: MelSpectrogram) -> np.ndarray:
+    """The weight of each FFT bin in each band, (bands, bins)."""
+    edges = band_edges_hz(mel)
+    bins_hz = np.fft.rfftfreq(mel.n_fft, 1 / mel.sample_rate)
+    corners = sliding_window_view(edges, 3)
+    return np.array([np.interp(bins_hz, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in corners], np.float32)
+
+
+@cache
+def _hann(length: int) -> np.ndarray:
+    return np.hanning(length + 1)[:-1].astype(np.float32)
+
+
+@cache
+def _filter_blocks(mel: MelSpectrogram) -> list[tuple[slice, slice, np.ndarray]]:
+    """The filter bank's non-zero blocks, for spectra whose real and imaginary parts alternate."""
+    bank = np.repeat(filter_bank(mel), 2, axis=1)
+    blocks = []
+    for start in range(0, mel.n_mels, BANDS_PER_BLOCK):
+        bands = slice(start, start + BANDS_PER_BLOCK)
+        used = np.flatnonzero(bank[bands].any(axis=0))
+        columns = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
+        blocks.append((bands, columns, np.ascontiguousarray(bank[bands, columns].T)))
+    return blocks

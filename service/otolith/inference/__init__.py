@@ -1,0 +1,1 @@
+"""Bundles, ONNX sessions and the Classifier."""

@@ -1,0 +1,1 @@
+"""Offline work: data, training, export and evaluation."""

@@ -1,0 +1,1 @@
+"""The CRNN systems, their training and their export."""

@@ -1,0 +1,1 @@
+"""Annotations, segment tables, curation and simulation."""
