@@ -81,7 +81,9 @@ class LevelFreePcen(MelFrontEnd):
     mel: MelSpectrogram = MelSpectrogram(
         hop_length=1024, n_mels=128, mel_scale="log", break_hz=1500.0, remove_dc=True
     )
-    smoothing: float = Field(0.99, ge=0, lt=1)
+    smoothing: float = Field(0.98, ge=0, lt=1)
+    ceiling: float = Field(5.0, ge=1)
+    """M follows E up to this many times the band's median, so that a loud sound casts no shadow."""
     eps: float = Field(1e-4, gt=0)
     reference_fmax_hz: float = Field(12_000.0, gt=0)
     dynamic_range: float = Field(1e9, ge=1)
@@ -96,7 +98,8 @@ class LevelFreePcen(MelFrontEnd):
         typical = band_medians(medians[: self.mel.bands_below(self.reference_fmax_hz)].T).item()
         reference = max(typical, float(heard.max()) / self.dynamic_range, SMALLEST_POWER)
         energy = heard / reference
-        level = smooth(energy, initial=medians / reference, smoothing=self.smoothing)
+        steady = medians / reference
+        level = smooth(np.minimum(energy, self.ceiling * steady), initial=steady, smoothing=self.smoothing)
 
         features = np.empty(self.shape, np.float32)
         np.log1p(energy / (self.eps + level), out=features[0, : len(heard)])
