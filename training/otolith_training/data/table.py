@@ -1,0 +1,142 @@
+"""Segment tables on disk, and the audio of their rows."""
+
+import csv
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from otolith.errors import OtolithError
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.sheet import MISSING, Sheet, as_text, column_key, find_sheet, read_text
+
+__all__ = ["SegmentTable", "check_rows_fit", "read_table", "table_windows", "write_table"]
+
+REQUIRED_COLUMNS = ("file", "start_s", "end_s")
+RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, "group", "channel", "notes")))
+ROUNDING_S = 0.0015  # Two times that were each rounded to a millisecond.
+
+_LABELS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "yes"), 1.0),
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "no"), 0.0),
+    **dict.fromkeys(MISSING, np.nan),
+}
+
+
+def read_table(path: Path | str, *, window_s: float = 3.0) -> SegmentTable:
+    """Read a CSV, or cut a folder of audio with annotation files into segments of `window_s`."""
+    path = Path(path)
+    required = set(map(column_key, REQUIRED_COLUMNS))
+    sheet = find_sheet(path, read_text(path), required.issubset)
+    if sheet is None:
+        raise OtolithError(
+            f"{path} is not a segment table: it needs the columns file, start_s, end_s and group, and one "
+            "for each class. For Raven or Audacity files, give their folder or run `otolith segments`."
+        )
+    return _from_sheet(sheet)
+
+
+def write_table(table: SegmentTable, path: Path | str) -> None:
+    """Write a CSV whose paths are relative to it. It has a `channel` column only where that is needed."""
+    path = Path(path)
+    if reserved := [name for name in table.classes if column_key(name) in RESERVED_KEYS]:
+        raise OtolithError(f"A class cannot be named {reserved[0]!r}: a segment table uses that column.")
+    folder = path.parent.resolve()
+    relative = {file: as_text(Path(os.path.relpath(file, folder)).as_posix()) for file in set(table.files)}
+    columns = {
+        "file": [relative[file] for file in table.files],
+        "start_s": [np.format_float_positional(time, trim="-") for time in table.start_s],
+        "end_s": [np.format_float_positional(time, trim="-") for time in table.end_s],
+        "group": [as_text(str(group)) for group in table.groups],
+    }
+    if (table.channels != 1).any():
+        columns["channel"] = [str(channel) for channel in table.channels]
+    for name, labels in zip(table.classes, table.labels.T, strict=True):
+        columns[as_text(name)] = ["" if np.isnan(label) else f"{label:g}" for label in labels]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            csv.writer(stream, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    except OSError as error:
+        raise OtolithError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def check_rows_fit(table: SegmentTable, window_s: float) -> None:
+    """Refuse rows longer than a model's window: their labels do not say which part holds the sound."""
+    long = np.flatnonzero(table.duration_s > window_s + ROUNDING_S)
+    if long.size:
+        row = long[0]
+        raise OtolithError(
+            f"{long.size} of the table's rows are longer than the model's {window_s:g} s window, the first "
+            f"being {table.files[row].name} from {table.start_s[row]:g} to {table.end_s[row]:g} s. "
+            f"Cut the annotations into windows with `otolith segments FOLDER --window {window_s:g}`."
+        )
+
+
+def table_windows(
+    table: SegmentTable, *, sample_rate: int, window_s: float | None = None
+) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Yield `(row index, mono samples, bandwidth_hz)` for every row, file by file.
+
+    Given the model's `window_s`, longer rows are an error, and no row yields more than a window.
+    """
+    from otolith.audio import read_windows
+
+    if window_s is not None:
+        check_rows_fit(table, window_s)
+    limit = None if window_s is None else round(window_s * sample_rate)
+    sources: dict[tuple[Path, int], list[int]] = defaultdict(list)
+    for row in np.argsort(table.start_s, kind="stable").tolist():
+        sources[table.files[row], int(table.channels[row])].append(row)
+    if missing := sorted({file for file, _ in sources if not file.is_file()}):
+        raise OtolithError(
+            f"{len(missing)} of the table's recordings cannot be found, the first being {missing[0]}. "
+            "Paths are relative to the table."
+        )
+    for (file, channel), rows in sorted(sources.items()):
+        spans = [(float(table.start_s[row]), float(table.end_s[row])) for row in rows]
+        windows = read_windows(file, spans, sample_rate=sample_rate, channel=channel)
+        for row, (samples, bandwidth_hz) in zip(rows, windows, strict=True):
+            yield row, samples[:limit], bandwidth_hz
+
+
+def _from_sheet(sheet: Sheet) -> SegmentTable:
+    classes = [name for name in sheet.names if name and column_key(name) not in RESERVED_KEYS]
+    if not classes:
+        raise OtolithError(f"{sheet.path} has no class columns. Add one for each class, holding 1 or 0.")
+    if not sheet.rows:
+        raise OtolithError(f"{sheet.path} has a header but no rows.")
+    file, start, end = (sheet.find(name) or name for name in REQUIRED_COLUMNS)
+    names = sheet.column(file)
+    sheet.require([bool(name) for name in names], f"{file} is blank.")
+    start_s, end_s = sheet.numbers(start), sheet.numbers(end)
+    sheet.require(start_s >= 0, f"{start} is negative.")
+    sheet.require(end_s > start_s, f"{end} must be later than {start}.")
+    groups = sheet.column(sheet.find("group") or file)
+    sheet.require([bool(group) for group in groups], "group is blank. Name the station, day or recording.")
+    folder = sheet.path.parent.resolve()
+    paths = {name: Path(os.path.normpath(folder / name.replace("\\", "/"))) for name in set(names)}
+    return SegmentTable(
+        files=np.array([paths[name] for name in names], dtype=object),
+        start_s=start_s,
+        end_s=end_s,
+        channels=sheet.channels(),
+        groups=np.array(groups),
+        labels=np.column_stack([_labels(sheet, name) for name in classes]),
+        classes=classes,
+    )
+
+
+def _labels(sheet: Sheet, name: str) -> np.ndarray:
+    cells = sheet.column(name)
+    labels = [_LABELS.get(cell.casefold()) for cell in cells]
+    if None in labels:
+        row = labels.index(None)
+        raise sheet.error(
+            row,
+            f"class {name!r} is {cells[row]!r}, but must be 1, 0 or blank. "
+            "If the column is not a class, remove it or name it notes.",
+        )
+    return np.array(labels, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""How good a model is: metrics, scoring of segment tables, and the comparison of systems."""
