@@ -1,13 +1,11 @@
-"""The convolutional blocks of the paper's systems.
-
-Feature maps are (batch, channels, bands, frames). Where each class has its own tower of blocks, the towers
-lie side by side along the channels, and a grouped convolution keeps them apart.
-"""
+"""The convolutional half of the paper's systems. Feature maps are (batch, channels, bands, frames)."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+
+from otolith_training.crnn.fused import can_fuse, fused_block
 
 KERNEL = 5
 POOLS = (5, 4, 2)  # along frequency only
@@ -18,79 +16,82 @@ SHORTCUT_WEIGHTS = (0.2, 0.2, 0.6)
 
 
 class ConvBlock(nn.Module):
-    """Convolution, batch norm, ReLU, max pooling and dropout, for each of `towers`.
+    """Convolution, batch norm, ReLU, max pooling and dropout. A single input channel is repeated."""
 
-    The first block gives the same features to every tower; a later one gives each tower its own maps.
-    """
-
-    def __init__(self, inputs: int, kernels: int, *, pool: int, towers: int, first: bool) -> None:
+    def __init__(self, inputs: int, kernels: int, pool: int) -> None:
         super().__init__()
-        groups = 1 if first else towers
-        self.pool, self.towers, self.first, self.dropout = pool, towers, first, DROPOUT
-        self.conv = nn.Conv2d(groups * inputs, towers * kernels, KERNEL, padding=KERNEL // 2, groups=groups)
-        self.norm = nn.BatchNorm2d(towers * kernels, eps=NORM_EPS)
-        initialise_glorot(self.conv, parts=towers)
+        self.conv = nn.Conv2d(inputs, kernels, KERNEL, padding=KERNEL // 2)
+        self.norm = nn.BatchNorm2d(kernels, eps=NORM_EPS)
+        self.pool = pool
+        self.dropout = nn.Dropout(DROPOUT)
+        initialise_glorot(self.conv)
 
     def forward(self, maps: Tensor) -> Tensor:
-        maps = self.norm(self.conv(maps.expand(-1, self.conv.in_channels, -1, -1)))
-        maps = nn.functional.max_pool2d(maps.relu(), (self.pool, 1))
-        return nn.functional.dropout(maps, self.dropout, self.training)
+        if can_fuse(maps):
+            dropout = self.dropout.p if self.dropout.training else 0.0
+            return fused_block(maps, self.conv, self.norm, pool=self.pool, dropout=dropout)
+        if maps.shape[1] != self.conv.in_channels:
+            maps = maps.expand(-1, self.conv.in_channels, -1, -1)
+        return self.dropout(nn.functional.max_pool2d(self.norm(self.conv(maps)).relu(), (self.pool, 1)))
 
 
 class Fusion(nn.Module):
-    """An NDDR layer: batch norm, then a 1 x 1 convolution that starts as a weighted sum of stacks of maps.
+    """An NDDR layer: concatenation, batch norm and a 1 x 1 convolution, from maps to maps.
 
-    `mixture[i, j]` is the starting weight of a group's input stack j in output stack i.
+    Output i starts as the sum over j of `mixture[i, j]` times input j, channel by channel.
     """
 
-    def __init__(self, mixture: Tensor, kernels: int, *, groups: int = 1) -> None:
+    def __init__(self, mixture: Tensor, kernels: int) -> None:
         super().__init__()
         weight = torch.kron(mixture, torch.eye(kernels))
-        self.norm = nn.BatchNorm2d(groups * weight.shape[1], eps=NORM_EPS)
-        self.conv = nn.Conv2d(groups * weight.shape[1], len(weight), 1, groups=groups)
-        self.conv.load_state_dict({"weight": weight[..., None, None], "bias": torch.zeros(len(weight))})
+        outputs, inputs = weight.shape
+        self.kernels = kernels
+        self.norm = nn.BatchNorm2d(inputs, eps=NORM_EPS)
+        self.conv = nn.Conv2d(inputs, outputs, 1)
+        self.conv.load_state_dict({"weight": weight[..., None, None], "bias": torch.zeros(outputs)})
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.conv(self.norm(maps))
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        return list(self.conv(self.norm(torch.cat(maps, dim=1))).split(self.kernels, dim=1))
 
 
 class Towers(nn.Module):
-    """Three convolutional blocks, in towers that never meet."""
+    """Towers of three blocks that never meet: from the features to each tower's maps."""
 
     def __init__(self, inputs: int, kernels: Sequence[int], *, towers: int) -> None:
         super().__init__()
-        self.towers = towers
-        self.blocks = nn.ModuleList(
-            ConvBlock((inputs, *kernels)[level], kernels[level], pool=pool, towers=towers, first=level == 0)
-            for level, pool in enumerate(POOLS)
+        sizes = list(zip((inputs, *kernels[:-1]), kernels, POOLS, strict=True))
+        self.towers = nn.ModuleList(
+            nn.Sequential(*(ConvBlock(*size) for size in sizes)) for _ in range(towers)
         )
 
-    def forward(self, maps: Tensor) -> Tensor:
-        for block in self.blocks:
-            maps = block(maps)
-        return maps
+    def forward(self, features: Tensor) -> list[Tensor]:
+        return [tower(features) for tower in self.towers]
 
 
 class NddrTowers(Towers):
-    """Towers that exchange maps after each block, and end in a shortcut from all three exchanges."""
+    """Towers that exchange maps after each block. Each ends in a shortcut from all three exchanges."""
 
     def __init__(self, inputs: int, kernels: Sequence[int], *, towers: int) -> None:
         super().__init__(inputs, kernels, towers=towers)
         mixture = torch.full((towers, towers), NDDR_OTHER).fill_diagonal_(NDDR_OWN)
         self.fusions = nn.ModuleList(Fusion(mixture, count) for count in kernels)
-        self.shortcut = Fusion(torch.tensor([SHORTCUT_WEIGHTS] * towers), kernels[-1], groups=towers)
+        self.shortcuts = nn.ModuleList(
+            Fusion(torch.tensor([SHORTCUT_WEIGHTS]), kernels[-1]) for _ in range(towers)
+        )
 
-    def forward(self, maps: Tensor) -> Tensor:
-        levels = []
-        for block, fusion in zip(self.blocks, self.fusions, strict=True):
-            maps = fusion(block(maps))
+    def forward(self, features: Tensor) -> list[Tensor]:
+        maps, levels = [features] * len(self.towers), []
+        for fusion, *blocks in zip(self.fusions, *self.towers, strict=True):
+            maps = fusion([block(own) for block, own in zip(blocks, maps, strict=True)])
             levels.append(maps)
-        resized = [nn.functional.interpolate(level, maps.shape[2:], mode="bilinear") for level in levels]
-        by_tower = zip(*(level.chunk(self.towers, dim=1) for level in resized), strict=True)
-        return self.shortcut(torch.cat([level for tower in by_tower for level in tower], dim=1))
+        size = maps[0].shape[2:]
+        return [
+            shortcut([nn.functional.interpolate(level, size, mode="bilinear") for level in own])[0]
+            for shortcut, *own in zip(self.shortcuts, *levels, strict=True)
+        ]
 
 
-def initialise_glorot(layer: nn.Conv2d | nn.Linear, *, parts: int) -> None:
+def initialise_glorot(layer: nn.Conv2d | nn.Linear, *, parts: int = 1) -> None:
     """Glorot-uniform weights and zero bias, for a layer that holds `parts` separate layers."""
     for weight in layer.weight.detach().chunk(parts):
         nn.init.xavier_uniform_(weight)

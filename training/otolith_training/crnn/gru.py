@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from otolith_training.crnn.fused import can_fuse
+
 INPUT_DROPOUT = 0.2
 
 
@@ -32,7 +34,7 @@ class GruLayer(nn.Module):
                 ones = sequences.new_ones(len(self.branches), batch, 1, features)
                 sequences = sequences * nn.functional.dropout(ones, self.dropout)
             sequences = sequences.expand(len(self.branches), -1, -1, -1)
-            if sequences.is_cpu and not torch.jit.is_tracing():
+            if can_fuse(sequences):
                 return self.all_at_once(sequences)
             return self.one_by_one(sequences)
 

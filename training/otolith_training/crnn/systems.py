@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from otolith.errors import OtolithError
@@ -31,6 +32,11 @@ class Design:
     own_convolutions: bool = False
     own_grus: bool = False
     trunk: type[Towers] = Towers
+
+    @property
+    def own_lists(self) -> tuple[str, ...]:
+        """The names of the module lists that have one item for each class."""
+        return ("towers", "shortcuts") * self.own_convolutions + ("branches",) * self.own_grus
 
 
 DESIGNS = {
@@ -61,8 +67,7 @@ class Crnn(nn.Module):
         initialise_glorot(self.head, parts=branches)
 
     def forward(self, features: Tensor) -> Tensor:
-        maps = self.trunk(features)
-        sequences = maps.reshape(maps.shape[0], self.trunk.towers, -1, maps.shape[3]).permute(1, 0, 3, 2)
+        sequences = torch.stack([maps.permute(0, 3, 2, 1).flatten(2) for maps in self.trunk(features)])
         peaks = self.grus(sequences).amax(dim=2).transpose(0, 1)
         # Row k of the head reads branch k, or the only branch.
         return (peaks * self.head.weight).sum(dim=2) + self.head.bias

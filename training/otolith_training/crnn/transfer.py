@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from otolith.errors import OtolithError
 
-BRANCH = re.compile(r"(?<=\.branches\.)\d+")
+LIST_ITEM = re.compile(r"\.(?P<list>[a-z]+)\.(?P<index>\d+)\.")
+SPLIT_BY_CLASS = ("head.", "trunk.fusions.")  # layers whose tensors hold an equal part for each class
 
 
 def transfer_weights(
@@ -23,18 +24,15 @@ def transfer_weights(
     kept = {
         new: list(source_classes).index(name) for new, name in enumerate(classes) if name in source_classes
     }
-    design = getattr(network, "design", None)
-    own_grus = design is not None and design.own_grus
-    by_class = ("head.", "trunk.") if design is not None and design.own_convolutions else ("head.",)
-
+    own_lists = network.design.own_lists if hasattr(network, "design") else ()
     state = {key: tensor.clone() for key, tensor in network.state_dict().items()}
     try:
         for key, target in state.items():
-            if own_grus and (branch := BRANCH.search(key)):
-                if (old := kept.get(int(branch[0]))) is not None:
-                    _copy(source_state_dict[BRANCH.sub(str(old), key)], target)
-            elif key.startswith(by_class) and target.ndim:
-                axes = 2 if ".fusions." in key and target.ndim > 1 else 1
+            if (item := LIST_ITEM.search(key)) and item["list"] in own_lists:
+                if (old := kept.get(int(item["index"]))) is not None:
+                    _copy(source_state_dict[key.replace(item[0], f".{item['list']}.{old}.")], target)
+            elif key.startswith(SPLIT_BY_CLASS) and target.ndim:
+                axes = 2 if target.ndim == 4 else 1  # an NDDR kernel takes from every class, too
                 source = _split(source_state_dict[key], len(source_classes), axes)
                 _copy_classes(source, _split(target, len(classes), axes), kept, axes)
             else:

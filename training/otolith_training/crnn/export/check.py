@@ -10,6 +10,7 @@ from torch import nn
 
 from otolith.inference.card import GRAPH_INPUT, ExportCheck
 from otolith_training.crnn.export.plain import scorer
+from otolith_training.crnn.fused import standard_layers
 
 BATCH = 2  # more than one, to exercise the free axis; few, as a paper-size BR takes 0.2 GB a window
 FLOAT_MAX_DIFFERENCE = 1e-4
@@ -24,7 +25,7 @@ def batches(features: np.ndarray) -> Iterator[np.ndarray]:
 
 def network_scores(network: nn.Module, features: np.ndarray) -> np.ndarray:
     model = scorer(network)
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with torch.no_grad(), standard_layers(), torch.autocast("cpu", enabled=False):
         return np.concatenate([model(torch.from_numpy(batch)).numpy() for batch in batches(features)])
 
 
