@@ -26,6 +26,10 @@ _NUMBER = {
 Row = tuple[int, list[str]]  # a line number and its cells
 
 
+class NotATableError(OtolithError):
+    """The file is of another kind altogether, rather than a table with a fault."""
+
+
 def as_text(name: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula. Reading takes it off."""
     return f"'{name}" if _FORMULA.match(name) else name
@@ -117,7 +121,7 @@ def read_text(path: Path) -> str:
         raise OtolithError(f"Cannot read {path}: {error.strerror}.") from error
     text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in str(text):
-        raise OtolithError(f"{path} is not a text table. Save it as CSV or tab-separated text, in UTF-8.")
+        raise NotATableError(f"{path} is not a text table. Save it as CSV or tab-separated text, in UTF-8.")
     return str(text)
 
 

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from otolith.audio import probe, read_windows
 from otolith.errors import OtolithError
+from otolith_training.data.folder import segment_folder
+from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
 from otolith_training.data.sheet import MISSING, Sheet, as_text, column_key, find_sheet, read_text
 
@@ -28,6 +31,8 @@ _LABELS = {
 def read_table(path: Path | str, *, window_s: float = 3.0) -> SegmentTable:
     """Read a CSV, or cut a folder of audio with annotation files into segments of `window_s`."""
     path = Path(path)
+    if path.is_dir():
+        return segment_folder(path, OverlapRule(window_s))
     required = set(map(column_key, REQUIRED_COLUMNS))
     sheet = find_sheet(path, read_text(path), required.issubset)
     if sheet is None:
@@ -82,8 +87,6 @@ def table_windows(
 
     Given the model's `window_s`, longer rows are an error, and no row yields more than a window.
     """
-    from otolith.audio import read_windows
-
     if window_s is not None:
         check_rows_fit(table, window_s)
     limit = None if window_s is None else round(window_s * sample_rate)
@@ -98,7 +101,8 @@ def table_windows(
     for (file, channel), rows in sorted(sources.items()):
         spans = [(float(table.start_s[row]), float(table.end_s[row])) for row in rows]
         windows = read_windows(file, spans, sample_rate=sample_rate, channel=channel)
-        for row, (samples, bandwidth_hz) in zip(rows, windows, strict=True):
+        bandwidth_hz = probe(file).sample_rate / 2
+        for row, samples in zip(rows, windows, strict=True):
             yield row, samples[:limit], bandwidth_hz
 
 
