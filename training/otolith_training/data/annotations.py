@@ -139,7 +139,7 @@ def _needs_measurement(sheet: Sheet, problem: str, measurement: str) -> OtolithE
 
 
 def _label_column(sheet: Sheet, requested: str | None) -> str | None:
-    """The one column in use that is named like a label or, failing that, that Raven did not fill in itself."""
+    """The one column in use that is named like a label or, failing that, that is no measurement."""
     taken = {sheet.find(*names) for names in (_START, _END, _DURATION, _CSV_FILE)}
     free = [
         name
@@ -173,7 +173,7 @@ def _read_audacity(path: Path, text: str) -> list[Annotation]:
             f"{path} is not a Raven table (no Begin Time (s) column), Audacity labels (no lines of start, "
             "end and label between tabs), or a CSV with the columns start_s, end_s and label."
         )
-    padded = [(line, [*cells, ""][:2] + [" ".join(cells[2:])]) for line, cells in rows]
+    padded = [(line, [cells[0], "".join(cells[1:2]), " ".join(cells[2:])]) for line, cells in rows]
     sheet = Sheet(path, ["the start", "the end", "label"], padded, "\t")
     start_s, end_s = _checked(sheet, sheet.numbers("the start"), sheet.numbers("the end"))
     return list(map(Annotation, start_s.tolist(), end_s.tolist(), map(_clean, sheet.column("label"))))

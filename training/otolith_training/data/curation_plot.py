@@ -1,5 +1,7 @@
 """Class counts and co-occurrence, before and after curation."""
 
+from pathlib import Path
+
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +14,7 @@ _MOST_SEASONS = 10  # The colours that can be told apart. Smaller seasons are dr
 
 
 @matplotlib.rc_context({"text.parse_math": False})
-def plot_curation(table: SegmentTable, seasons: np.ndarray, kept: np.ndarray) -> Figure:
+def save_curation_plot(table: SegmentTable, seasons: np.ndarray, kept: np.ndarray, path: Path) -> None:
     side = max(4.2, 0.55 * len(table.classes))
     figure = Figure(figsize=(2.9 * side, 2 * side), layout="constrained")
     axes = figure.subplots(2, 2, width_ratios=(1.4, 1))
@@ -23,7 +25,7 @@ def plot_curation(table: SegmentTable, seasons: np.ndarray, kept: np.ndarray) ->
         _draw_pairs(pairs, table.subset(rows))
         counts.set_title(f"{stage}: {rows.sum():,} segments", loc="left")
     figure.legend(axes[0, 0].containers, list(shown), loc="outside lower center", ncols=4, frameon=False)
-    return figure
+    figure.savefig(path, dpi=110)
 
 
 def _season_masks(seasons: np.ndarray) -> dict[str, np.ndarray]:
@@ -54,7 +56,7 @@ def _draw_pairs(axes: Axes, table: SegmentTable) -> None:
     together = present.T @ present
     most = max(together.max(), 1)
     axes.imshow(np.where(np.tri(len(together)), together, np.nan), cmap="Blues", vmin=0, vmax=most)
-    for row, column in zip(*np.tril_indices(len(together)), strict=True):
+    for row, column in np.argwhere(np.tri(len(together))).tolist():
         count = together[row, column]
         colour = "white" if count > 0.6 * most else "black"
         axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize=9)

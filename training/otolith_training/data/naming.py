@@ -13,7 +13,7 @@ from otolith.errors import OtolithError
 def names_from_paths(files: Sequence[Path] | np.ndarray, rule: str) -> np.ndarray:
     """A name for each file. `rule` is `recording`, `folder`, or a regular expression.
 
-    An expression is searched for in the file's name, and gives its first parenthesised part or its whole match.
+    An expression is searched for in the file's name, and gives its first group or else its whole match.
     """
     distinct = set(files)
     root = Path(os.path.commonpath([file.parent for file in distinct]))

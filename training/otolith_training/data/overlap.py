@@ -33,7 +33,7 @@ class OverlapRule:
             )
 
     def edges(self, duration_s: float) -> np.ndarray:
-        """The bounds of a recording's windows. What is left over is kept if it is a third of a window, or all."""
+        """The bounds of a recording's windows. A tail under a third of a window is dropped."""
         whole = int((duration_s + _SLACK_S) / self.window_s)
         edges = np.round(np.arange(whole + 1) * self.window_s, 6)
         if whole == 0 or duration_s - edges[-1] >= _SHORTEST_TAIL * self.window_s - _SLACK_S:

@@ -53,7 +53,7 @@ def _closest(candidates: list[Path], table: Path, folders: tuple[str, ...]) -> P
     best, *others = sorted(candidates, key=closeness, reverse=True)
     if others and closeness(others[0]) == closeness(best):
         raise OtolithError(
-            f"{table} could be about {best} or {others[0]}. Keep one of them, or put the table beside its own."
+            f"{table} could be about {best} or {others[0]}. Keep one, or put the table beside its own."
         )
     return best
 

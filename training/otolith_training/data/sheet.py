@@ -146,7 +146,7 @@ def split_rows(path: Path, text: str, delimiter: str, *, strict: bool = True) ->
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         for cells in reader if whole else (_split(one.rstrip("\n"), delimiter) for one in lines):
             line = reader.line_num if whole else line + 1
-            if whole and sum(cell.count("\n") for cell in cells) and _swallows_rows(cells, delimiter):
+            if whole and _swallows_rows(cells, delimiter):
                 raise OtolithError(f"{path}: a quotation mark at or before line {line} is never closed.")
             if len(cells) == 1 and delimiter in cells[0]:  # A spreadsheet took the whole line for one cell.
                 cells = _split(cells[0], delimiter)

@@ -15,7 +15,15 @@ from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
 from otolith_training.data.sheet import MISSING, Sheet, as_text, column_key, find_sheet, read_text
 
-__all__ = ["SegmentTable", "check_rows_fit", "read_table", "table_windows", "write_table"]
+__all__ = [
+    "SegmentTable",
+    "check_recordings_exist",
+    "check_replaceable",
+    "check_rows_fit",
+    "read_table",
+    "table_windows",
+    "write_table",
+]
 
 REQUIRED_COLUMNS = ("file", "start_s", "end_s")
 RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, "group", "channel", "notes")))
@@ -33,8 +41,7 @@ def read_table(path: Path | str, *, window_s: float = 3.0) -> SegmentTable:
     path = Path(path)
     if path.is_dir():
         return segment_folder(path, OverlapRule(window_s))
-    required = set(map(column_key, REQUIRED_COLUMNS))
-    sheet = find_sheet(path, read_text(path), required.issubset)
+    sheet = find_sheet(path, read_text(path), _is_header)
     if sheet is None:
         raise OtolithError(
             f"{path} is not a segment table: it needs the columns file, start_s, end_s and group, and one "
@@ -68,6 +75,24 @@ def write_table(table: SegmentTable, path: Path | str) -> None:
         raise OtolithError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def check_replaceable(path: Path) -> None:
+    """Refuse to write a table over a file of another kind, such as the annotations that it came from."""
+    if path.suffix.lower() != ".csv":
+        raise OtolithError(f"{path}: a segment table's name must end in .csv.")
+    if path.exists() and (text := read_text(path)):
+        sheet = find_sheet(path, text, _is_header)
+        if not (sheet and sheet.find("group")) or sheet.find("label"):
+            raise OtolithError(f"{path} exists and is not a segment table. Choose another name.")
+
+
+def check_recordings_exist(table: SegmentTable) -> None:
+    if missing := sorted(file for file in set(table.files) if not file.is_file()):
+        raise OtolithError(
+            f"{len(missing)} of the table's recordings cannot be found, the first being {missing[0]}. "
+            "Paths are relative to the table."
+        )
+
+
 def check_rows_fit(table: SegmentTable, window_s: float) -> None:
     """Refuse rows longer than a model's window: their labels do not say which part holds the sound."""
     long = np.flatnonzero(table.duration_s > window_s + ROUNDING_S)
@@ -87,23 +112,23 @@ def table_windows(
 
     Given the model's `window_s`, longer rows are an error, and no row yields more than a window.
     """
+    check_recordings_exist(table)
     if window_s is not None:
         check_rows_fit(table, window_s)
     limit = None if window_s is None else round(window_s * sample_rate)
     sources: dict[tuple[Path, int], list[int]] = defaultdict(list)
     for row in np.argsort(table.start_s, kind="stable").tolist():
         sources[table.files[row], int(table.channels[row])].append(row)
-    if missing := sorted({file for file, _ in sources if not file.is_file()}):
-        raise OtolithError(
-            f"{len(missing)} of the table's recordings cannot be found, the first being {missing[0]}. "
-            "Paths are relative to the table."
-        )
     for (file, channel), rows in sorted(sources.items()):
         spans = [(float(table.start_s[row]), float(table.end_s[row])) for row in rows]
         windows = read_windows(file, spans, sample_rate=sample_rate, channel=channel)
         bandwidth_hz = probe(file).sample_rate / 2
         for row, samples in zip(rows, windows, strict=True):
             yield row, samples[:limit], bandwidth_hz
+
+
+def _is_header(keys: set[str]) -> bool:
+    return keys.issuperset(map(column_key, REQUIRED_COLUMNS))
 
 
 def _from_sheet(sheet: Sheet) -> SegmentTable:
