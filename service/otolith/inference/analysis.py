@@ -1,0 +1,111 @@
+"""One recording on its way through one model: blocks, then windows, then rows."""
+
+import math
+import threading
+from collections.abc import Iterator
+from datetime import UTC, timedelta
+from itertools import islice
+from time import perf_counter
+
+from otolith.audio.flags import Flag, level_flags
+from otolith.audio.segments import Segmenter, Tracks, Window
+from otolith.inference.model import Model
+from otolith.inference.options import Options, resolve_thresholds
+from otolith.inference.results import Audio, Classification, Header, Latency, ModelId, Segment
+
+SCORE_DECIMALS = 6
+
+
+class Analysis:
+    """Feed blocks to `segmenter`, take its windows with `next_batch`, and `score` each batch on any thread.
+
+    It owns no thread and waits for nothing, so the Python API and the service can each drive it their way.
+    """
+
+    def __init__(self, model: Model, options: Options, batch_size: int) -> None:
+        frontend = model.card.frontend
+        self.model, self.batch_size = model, batch_size
+        self.tracks = Tracks(frontend.sample_rate, options.channel)
+        hop_samples = (
+            round(options.hop_s * frontend.sample_rate) if options.hop_s else frontend.window_samples
+        )
+        self.segmenter = Segmenter(
+            self.tracks, window_samples=frontend.window_samples, hop_samples=max(1, hop_samples)
+        )
+        self._thresholds = resolve_thresholds(options.threshold, model.card)
+        self._given_start = start = options.start_time
+        self._start_time = start.astimezone(UTC) if start and start.utcoffset() is not None else None
+        self._started = perf_counter()
+        self._decode_s = self._frontend_s = self._inference_s = 0.0
+        self._lock = threading.Lock()
+
+    def next_batch(self, windows: Iterator[Window]) -> list[Window]:
+        """Decoding is lazy, so this is where it happens. A batch that is not full is the last."""
+        started = perf_counter()
+        batch = list(islice(windows, self.batch_size))
+        self._decode_s += perf_counter() - started
+        return batch
+
+    def score(self, batch: list[Window]) -> list[Segment]:
+        scored = self.model.score([(window.samples, self._bandwidth_hz) for window in batch])
+        with self._lock:
+            self._frontend_s += scored.frontend_s
+            self._inference_s += scored.inference_s
+        return [self._row(*pair) for pair in zip(batch, scored.scores.tolist(), strict=True)]
+
+    def header(self, *, ended: bool = False) -> Header:
+        return Header(
+            model=ModelId(name=self.model.name, version=self.model.card.version),
+            classes=self.model.card.classes,
+            audio=Audio(
+                sample_rate=self.tracks.recorded_rate,
+                channels=self.tracks.recorded_channels,
+                duration_s=self.tracks.duration_s if ended else None,
+                start_time=self._start_time,
+            ),
+        )
+
+    def latency(self) -> Latency:
+        seconds = self._decode_s, self._frontend_s, self._inference_s, perf_counter() - self._started
+        decode, frontend, inference, total = (round(1000 * value, 3) for value in seconds)
+        return Latency(decode=decode, frontend=frontend, inference=inference, total=total)
+
+    def warnings(self) -> list[str]:
+        found = []
+        unheard = zip(self.model.card.classes, self.model.unheard(self._bandwidth_hz), strict=True)
+        if names := [name for name, is_unheard in unheard if is_unheard]:
+            found.append(
+                f"a recording at {self.tracks.recorded_rate} Hz holds nothing above {self._bandwidth_hz:g} Hz, "
+                f"so there are no scores for {', '.join(names)}"
+            )
+        if self._given_start and not self._start_time:
+            found.append("start_time has no zone, so no times are given: add Z or an offset such as -08:00")
+        return found
+
+    def result(self, segments: list[Segment], decoder_warnings: list[str]) -> Classification:
+        return Classification(
+            **dict(self.header(ended=True)),
+            segments=segments,
+            latency_ms=self.latency(),
+            warnings=decoder_warnings + self.warnings(),
+        )
+
+    @property
+    def _bandwidth_hz(self) -> float:
+        return self.tracks.recorded_rate / 2
+
+    def _row(self, window: Window, raw_scores: list[float]) -> Segment:
+        scores = [None if math.isnan(score) else round(score, SCORE_DECIMALS) for score in raw_scores]
+        flags: list[Flag] = ["partial"] if window.partial else []
+        return Segment(
+            channel=window.channel,
+            start_s=window.start_s,
+            end_s=window.end_s,
+            time=self._start_time + timedelta(seconds=window.start_s) if self._start_time else None,
+            scores=scores,
+            labels=[
+                None if score is None else 1 if score >= threshold else 0
+                for score, threshold in zip(scores, self._thresholds, strict=True)
+            ],
+            flags=flags + level_flags(window.recorded),
+        )
