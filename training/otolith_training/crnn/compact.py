@@ -1,38 +1,43 @@
-"""The compact CRNN: about 1/250 of the arithmetic of the paper's networks."""
+"""The compact CRNN, which needs a few hundredths of the arithmetic of the paper's networks."""
 
 import torch
 from torch import Tensor, nn
 
 PULSE_BANDS = 16
+RHYTHM_BANDS = 8
+RHYTHM_LAGS = 32
+FRAMES_PER_STEP = 8
 
 
 class Compact(nn.Module):
-    """Three views of a spectrogram, joined in a bidirectional GRU.
+    """Four views of a spectrogram, joined in a bidirectional GRU.
 
-    `contours` sees shapes in time and frequency. `pulses` keeps every frame but few bands, for the rhythm
-    of clicks and propellers. `spectrum` keeps every band but averages over time, for engine lines.
+    `contours` sees shapes in time and frequency. `pulses` keeps every frame but few bands. `rhythm` sees
+    how regularly pulses repeat, which tells click trains from snapping shrimp. `spectrum` keeps every band
+    but averages over time, for engine lines.
     """
 
     def __init__(self, n_classes: int, shape: tuple[int, int, int], width: float = 1.0) -> None:
         super().__init__()
         channels, bands, _ = shape
         c1, c2, c3, c4 = (max(4, round(size * width)) for size in (16, 32, 48, 64))
-        self.stem = nn.Sequential(
-            _block(channels, c1, (4, 4), stride=(2, 2)), _block(c1, c2, (3, 3), stride=(2, 2))
-        )
-        # Convolutions are blind to pitch, which is all that tells some whale calls from whistles.
-        self.pitch = nn.Parameter(torch.zeros(c2, bands // 4, 1))
         self.contours = nn.Sequential(
-            _block(c2, c3, (3, 3), stride=(2, 1)),
-            _block(c3, c4, (3, 3), stride=(2, 2)),
+            _block(channels, c2, (7, 7), stride=(4, 4)),
+            _block(c2, c2, (3, 3)),
+            _block(c2, c3, (3, 3), stride=(2, 2)),
+            _block(c3, c4, (3, 3), stride=(2, 1)),
             _block(c4, c4, (3, 3), stride=(2, 1)),
         )
-        self.pulse_pool = nn.AvgPool2d((bands // PULSE_BANDS, 1))
         self.pulses = nn.Sequential(
-            _block(channels * PULSE_BANDS, c2, (1, 5)),
-            _block(c2, c2, (1, 7), stride=(1, 2)),
-            _block(c2, c3, (1, 7), stride=(1, 2)),
-            _block(c3, c3, (1, 7), stride=(1, 2)),
+            _block(channels * PULSE_BANDS, c2, (1, 5), stride=(1, 2)),
+            _block(c2, c2, (1, 5), stride=(1, 2)),
+            _block(c2, c2, (1, 5), stride=(1, 2)),
+        )
+        self.autocorrelation = Autocorrelation()
+        self.rhythm = nn.Sequential(
+            _block(RHYTHM_BANDS, c1, (3, 3)),
+            _block(c1, c2, (3, 3), stride=(2, 1)),
+            nn.MaxPool2d((RHYTHM_LAGS // 8, 1)),
         )
         self.spectrum = nn.Sequential(
             _block(channels, c1, (5, 1)),
@@ -43,28 +48,64 @@ class Compact(nn.Module):
             nn.Linear(c2 * 8, c2),
             nn.ReLU(),
         )
-        self.join = _block(c4 * (bands // 32) + c3, c4 + c2, (1, 1))
-        self.gru = nn.GRU(c4 + c2, c3, batch_first=True, bidirectional=True)
-        self.hidden = nn.Sequential(nn.Dropout(0.1), nn.Linear(4 * c3 + c2, 2 * c3), nn.ReLU())
+        self.join = _block(c4 * (bands // 32) + c2 + 4 * c2, 2 * c4, (1, 1))
+        self.gru = nn.GRU(2 * c4, c3, batch_first=True, bidirectional=True)
+        self.hidden = nn.Sequential(nn.Dropout(0.1), nn.Linear(4 * c3 + 2 * c4 + c2, 2 * c3), nn.ReLU())
         self.head = nn.Linear(2 * c3, n_classes)
 
     def forward(self, features: Tensor) -> Tensor:
-        contours = self.contours(self.stem(features) + self.pitch)
-        pulses = self.pulses(_bands_to_channels(self.pulse_pool(features)))
-        spectrum = self.spectrum(features.mean(3, keepdim=True))
-        steps = self.join(torch.cat([_bands_to_channels(contours), pulses], 1)).flatten(2).transpose(1, 2)
+        coarse = _merge_bands(features, PULSE_BANDS)
         with torch.autocast(features.device.type, enabled=False):
-            states, _ = self.gru(steps.float())
-            return self.head(self.hidden(torch.cat([states.amax(1), states.mean(1), spectrum.float()], 1)))
+            repeats = self.autocorrelation(_merge_bands(coarse[:, :1], RHYTHM_BANDS)[:, 0])
+        views = self.contours(features), self.pulses(_bands_to_channels(coarse)), self.rhythm(repeats)
+        steps = (
+            self.join(torch.cat([_bands_to_channels(view) for view in views], 1)).flatten(2).transpose(1, 2)
+        )
+        spectrum = self.spectrum(features.mean(3, keepdim=True))
+        with torch.autocast(features.device.type, enabled=False):
+            steps = steps.float()
+            states, _ = self.gru(steps)
+            summary = torch.cat([states.amax(1), states.mean(1), steps.amax(1), spectrum.float()], 1)
+            return self.head(self.hidden(summary))
+
+
+class Autocorrelation(nn.Module):
+    """Envelopes (batch, bands, frames) to their running autocorrelation (batch, bands, lags, steps)."""
+
+    delays: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("delays", torch.eye(RHYTHM_LAGS)[:, None], persistent=False)
+
+    def forward(self, envelopes: Tensor) -> Tensor:
+        _, bands, frames = envelopes.shape
+        pulses = envelopes - nn.functional.avg_pool1d(envelopes, 7, 1, 3, count_include_pad=False)
+        # Limiting each pulse's size keeps one loud snap from hiding a faint train.
+        pulses = torch.tanh(pulses / (3 * pulses.abs().mean(2, keepdim=True) + 0.01)).reshape(-1, 1, frames)
+        later = nn.functional.conv1d(nn.functional.pad(pulses, (0, RHYTHM_LAGS - 1)), self.delays)
+        products = (pulses * later) @ _running_mean(int(frames), envelopes.device)
+        return (products / (products[:, :1] + 0.02)).reshape(-1, bands, RHYTHM_LAGS, products.shape[2])
+
+
+def _running_mean(frames: int, device: torch.device) -> Tensor:
+    """(frames, steps): a triangular window of about 100 frames around each step."""
+    time = torch.arange(frames, device=device)
+    weights = (1 - (time[:, None] - time[::FRAMES_PER_STEP]).abs() / 48).clamp(min=0)
+    return weights / weights.sum(0)
 
 
 def _block(inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> nn.Module:
-    padding = ((kernel[0] - 1) // 2, (kernel[1] - 1) // 2)
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
+        nn.Conv2d(inputs, outputs, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def _merge_bands(maps: Tensor, bands: int) -> Tensor:
+    _, channels, fine_bands, frames = maps.shape
+    return maps.reshape(-1, channels, bands, fine_bands // bands, frames).mean(3)
 
 
 def _bands_to_channels(maps: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import csv
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,13 @@ def check_recordings_exist(table: SegmentTable) -> None:
             f"{len(missing)} of the table's recordings cannot be found, the first being {missing[0]}. "
             "Paths are relative to the table."
         )
+
+
+def respell_classes(table: SegmentTable, classes: list[str]) -> SegmentTable:
+    """Spell the table's classes as a model does: `Burst pulses` is `burst_pulses`."""
+    spellings = {column_key(name): name for name in classes if name not in table.classes}
+    names = [name if name in classes else spellings.pop(column_key(name), name) for name in table.classes]
+    return replace(table, classes=names)
 
 
 def check_rows_fit(table: SegmentTable, window_s: float) -> None:

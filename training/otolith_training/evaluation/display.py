@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from otolith.inference.bundle import Bundle
 from otolith.inference.card import Quality
 from otolith_training.data.segments import SegmentTable
 from otolith_training.evaluation.ranking import Interval
@@ -70,3 +71,22 @@ def print_quality(quality: Quality) -> None:
     print(f"\nMean average precision {mean}")
     print(f"Accuracy {figure(quality.accuracy)}, exact match {figure(quality.exact_match)}", end=", ")
     print(f"over {quality.segments:,} segments")
+
+
+def print_bundle(bundle: Bundle) -> None:
+    """What a user needs to know of a model that has just been trained."""
+    card = bundle.card
+    if card.quality:
+        print_quality(card.quality)
+    else:
+        print("No labelled groups were held out, so quality is unmeasured and the thresholds are not tuned.")
+    print()
+    print_table(
+        ("Class", "Threshold", "Least sample rate (Hz)"),
+        [
+            (name, f"{threshold:.2f}", f"{2 * hz:,.0f}")
+            for name, threshold, hz in zip(card.classes, card.thresholds, card.min_bandwidth_hz, strict=True)
+        ],
+    )
+    precision = f", {card.export.precision}" if card.export else ""
+    print(f"\nWrote {bundle.path} ({card.parameters:,} parameters{precision})")

@@ -1,6 +1,5 @@
 """A model's scores for the rows of a segment table, through the same Classifier that serves it."""
 
-from dataclasses import replace
 from itertools import islice
 from time import perf_counter
 from typing import NamedTuple
@@ -11,8 +10,7 @@ from otolith.errors import OtolithError
 from otolith.inference.card import Quality
 from otolith.inference.classifier import Classifier
 from otolith.progress import track, warn
-from otolith_training.data.sheet import column_key
-from otolith_training.data.table import SegmentTable, table_windows
+from otolith_training.data.table import SegmentTable, respell_classes, table_windows
 from otolith_training.evaluation.metrics import quality
 
 _BATCHES_PER_THREAD = 4
@@ -46,7 +44,7 @@ def evaluate_model(
     seed: int = 0,
 ) -> Quality:
     """Measure a model at its own thresholds, or at one for all classes. What cannot count gets a warning."""
-    table = _with_model_classes(table, classifier.card.classes)
+    table = with_model_classes(table, classifier.card.classes)
     table.require_classes(mean_over or [])
     table = table.subset(~np.isnan(table.labels).all(axis=1))
     if not len(table):
@@ -70,11 +68,10 @@ def evaluate_model(
     )
 
 
-def _with_model_classes(table: SegmentTable, classes: list[str]) -> SegmentTable:
+def with_model_classes(table: SegmentTable, classes: list[str]) -> SegmentTable:
     """Order the columns as the model does. `Burst pulses` is the model's `burst_pulses`."""
-    spellings = {column_key(name): name for name in table.classes if name not in classes}
-    columns = [name if name in table.classes else spellings.get(column_key(name), name) for name in classes]
-    foreign = [name for name in table.classes if name not in columns]
+    table = respell_classes(table, classes)
+    foreign = [name for name in table.classes if name not in classes]
     if foreign == table.classes:
         raise OtolithError(
             f"The table's classes ({', '.join(foreign)}) are not the model's ({', '.join(classes)}). "
@@ -82,4 +79,4 @@ def _with_model_classes(table: SegmentTable, classes: list[str]) -> SegmentTable
         )
     if foreign:
         warn(f"Left out classes that the model does not have: {', '.join(foreign)}.")
-    return replace(table.with_classes(columns), classes=classes)
+    return table.with_classes(classes)

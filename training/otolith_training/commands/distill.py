@@ -1,0 +1,51 @@
+"""`otolith distill`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otolith_training.commands import train
+from otolith_training.crnn.settings import TrainSettings
+
+
+def distill(
+    teacher: Annotated[str, typer.Argument(help="The model or bundle to learn from.")],
+    out: train.OutOption,
+    audio: Annotated[
+        list[Path] | None, typer.Argument(exists=True, help="Unlabelled recordings, or folders of them.")
+    ] = None,
+    table: Annotated[
+        Path | None, typer.Option(help="Labelled segments. The teacher fills in their blanks.")
+    ] = None,
+    base: train.BaseOption = None,
+    width: train.WidthOption = 1.0,
+    epochs: train.EpochsOption = None,
+    steps: train.StepsOption = None,
+    simulation: train.SimulationOption = True,
+    holdout: train.HoldoutOption = True,
+    seed: train.SeedOption = 0,
+    precision: train.PrecisionOption = "auto",
+    device: train.DeviceOption = "auto",
+    cache_dir: train.CacheOption = None,
+) -> None:
+    """Train a compact model to give the scores of a slower one."""
+    from otolith.inference.classifier import Classifier
+    from otolith_training.crnn.distillation import distill_bundle
+    from otolith_training.data.table import read_table
+    from otolith_training.evaluation.display import print_bundle
+
+    settings = TrainSettings(
+        base=base,
+        width=width,
+        epochs=epochs,
+        steps=steps,
+        simulation=simulation,
+        holdout=holdout,
+        seed=seed,
+        precision=precision,
+        device=device,
+        cache_dir=cache_dir,
+    )
+    labelled = read_table(table) if table else None
+    print_bundle(distill_bundle(Classifier(teacher), labelled, audio or [], out, settings))
