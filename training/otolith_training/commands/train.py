@@ -13,13 +13,16 @@ TableArgument = Annotated[
 ]
 OutOption = Annotated[Path, typer.Option(help="The bundle to write. Its folder's name names the model.")]
 BaseOption = Annotated[
-    str | None, typer.Option("--from", help="Fine-tune this model or bundle, keeping its network and front end.")
+    str | None,
+    typer.Option("--from", help="Fine-tune this model or bundle, keeping its network and front end."),
 ]
 RecipeOption = Annotated[
     RecipeName, typer.Option(help="`paper` is the paper's front end and schedule, without augmentation.")
 ]
 WidthOption = Annotated[float, typer.Option(min=0.01, max=8, help="Scales the kernels and GRU units.")]
-EpochsOption = Annotated[int | None, typer.Option(min=1, help="Passes over the table.", show_default="by recipe")]
+EpochsOption = Annotated[
+    int | None, typer.Option(min=1, help="Passes over the table.", show_default="by recipe")
+]
 StepsOption = Annotated[int | None, typer.Option(min=1, help="Batches to train on, in place of --epochs.")]
 PretrainOption = Annotated[int, typer.Option(min=0, help="Batches of simulated scenes to train on first.")]
 SimulationOption = Annotated[
@@ -44,10 +47,7 @@ def train(
     out: OutOption,
     base: BaseOption = None,
     system: Annotated[System, typer.Option(help="The network, unless --from gives it.")] = "compact",
-    recipe: BaseOption = Annotated[
-    str | None, typer.Option("--from", help="Fine-tune this model or bundle, keeping its network and front end.")
-]
-RecipeOption = "default",
+    recipe: RecipeOption = "default",
     width: WidthOption = 1.0,
     epochs: EpochsOption = None,
     steps: StepsOption = None,
@@ -59,7 +59,9 @@ RecipeOption = "default",
     ] = None,
     min_bandwidth: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS=HZ", help="The least bandwidth at which a class can be heard. Repeatable."),
+        typer.Option(
+            metavar="CLASS=HZ", help="The least bandwidth at which a class can be heard. Repeatable."
+        ),
     ] = None,
     description: Annotated[str, typer.Option(help="A note for the model's card.")] = "",
     seed: SeedOption = 0,

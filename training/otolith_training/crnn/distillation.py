@@ -22,7 +22,7 @@ CERTAINTY = 1e-4  # keeps a teacher's score from being taken for a label, which 
 def distill_bundle(
     teacher: Classifier, table: SegmentTable | None, audio: Sequence[Path], out: Path, settings: TrainSettings
 ) -> Bundle:
-    """Train on the table's labels, and on the teacher's scores for its blanks and for the unlabelled audio."""
+    """Train on the table's labels, and on the teacher's scores for its blanks and for unlabelled audio."""
     check_destination(out)
     card = teacher.card
     parts = [with_model_classes(table, card.classes)] if table else []
