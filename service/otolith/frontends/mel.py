@@ -59,7 +59,7 @@ class MelSpectrogram(BaseModel):
         if len(samples) < self.n_fft:
             samples = np.pad(samples, (0, self.n_fft - len(samples)), mode="symmetric")
         if self.remove_dc:
-            samples = samples - samples[:: self.hop_length // 16 + 1].mean()
+            samples = samples - samples.mean()
         frames = sliding_window_view(samples, self.n_fft)[:: self.hop_length]
         window, blocks = _hann(self.n_fft), _filter_blocks(self)
         power = np.empty((len(frames), self.n_mels), np.float32)
