@@ -14,7 +14,7 @@ from otolith_training.data.sheet import (
     column_key,
     find_sheet,
     read_text,
-    split_rows,
+    split_lines,
 )
 
 _START = "Begin Time (s)", "Begin Time", "start_s", "Start Time (s)", "start_time", "start", "begin", "onset"
@@ -166,7 +166,7 @@ def _label_column(sheet: Sheet, requested: str | None) -> str | None:
 
 def _read_audacity(path: Path, text: str) -> list[Annotation]:
     """Lines of start, end and label. A line that starts with a backslash gives a label's frequencies."""
-    rows = [(line, cells) for line, cells in split_rows(path, text, "\t") if cells[0] != "\\"]
+    rows = [(line, cells) for line, cells in split_lines(path, text, "\t") if cells[0] != "\\"]
     timed = [len(cells) > 1 and all(re.match(r"-?[.,]?\d", cell) for cell in cells[:2]) for _, cells in rows]
     if rows and not any(timed):
         raise NotATableError(
@@ -180,7 +180,9 @@ def _read_audacity(path: Path, text: str) -> list[Annotation]:
 
 
 def _clean(label: str) -> str:
-    return "" if label.casefold() in MISSING else " ".join(label.split())
+    """pandas writes the code 9 as 9.0 once its column has a blank."""
+    label = re.sub(r"^(\d+)\.0$", r"\1", " ".join(label.split()))
+    return "" if label.casefold() in MISSING else label
 
 
 def _file_name(path: str) -> str:

@@ -88,6 +88,8 @@ def _read_reviews(folder: Path, index: RecordingIndex, label_column: str | None)
             if recording is None:
                 lost += [name or table] if marked else []
                 continue
+            if not table.stat().st_size:
+                warn(f"{table} is empty, so {recording.name} counts as holding none of the classes.")
             parts = [(recording, marked), *_continuations(table, recording, marked, index)]
             for covered, part in parts:
                 reviews[covered].channels |= {annotation.channel for annotation in annotations} or {1}

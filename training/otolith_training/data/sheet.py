@@ -3,13 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
+from bs4 import UnicodeDammit
 
 from otolith.errors import OtolithError
 
@@ -119,62 +119,71 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise OtolithError(f"Cannot read {path}: {error.strerror}.") from error
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise NotATableError(f"{path} is not a text table. Save it as CSV or tab-separated text, in UTF-8.")
-    return str(text)
+    return text
 
 
 def find_sheet(path: Path, text: str, is_header: Callable[[set[str]], bool]) -> Sheet | None:
     """The table under the first row whose `column_key`s satisfy `is_header`. Titles above it are skipped."""
     for delimiter in DELIMITERS:
-        rows = split_rows(path, text, delimiter, strict=False)
-        for line, names in islice(rows, HEADER_SEARCH_ROWS):
+        for line, names in islice(split_lines(path, text, delimiter), HEADER_SEARCH_ROWS):
             if is_header({column_key(name) for name in names}):
-                body = [row for row in split_rows(path, text, delimiter) if row[0] > line and row[1] != names]
-                return Sheet(path, names, [_fit(path, row, len(names)) for row in body], delimiter)
+                rows = _tidy(_records(path, text, delimiter, after_line=line), delimiter)
+                return Sheet(
+                    path, names, [_fit(path, row, len(names)) for row in rows if row[1] != names], delimiter
+                )
     return None
 
 
-def split_rows(path: Path, text: str, delimiter: str, *, strict: bool = True) -> Iterator[Row]:
-    """Rows without their trailing empty cells. Empty rows and `#` comments are left out."""
-    # Raven and Audacity never quote, so a quotation mark in a tab-separated note must not swallow rows.
-    lines = io.StringIO(text, newline=None)
-    whole = delimiter != "\t" and strict
-    line = 0
+def split_lines(path: Path, text: str, delimiter: str) -> Iterator[Row]:
+    """One row for each line, whatever its quotation marks, for text that may not be a table at all."""
+    lines = enumerate(io.StringIO(text, newline=None), start=1)
     try:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for cells in reader if whole else (_split(one.rstrip("\n"), delimiter) for one in lines):
-            line = reader.line_num if whole else line + 1
-            if whole and _swallows_rows(cells, delimiter):
-                raise OtolithError(f"{path}: a quotation mark at or before line {line} is never closed.")
-            if len(cells) == 1 and delimiter in cells[0]:  # A spreadsheet took the whole line for one cell.
-                cells = _split(cells[0], delimiter)
-            cells = [_from_text(cell.strip()) for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not re.match(r"#(\s|$)", cells[0]):
-                yield line, cells
+        yield from _tidy(((number, _split(line, delimiter)) for number, line in lines), delimiter)
     except csv.Error as error:
-        raise OtolithError(f"{path}, line {line + 1}: not a row of a table ({error}).") from error
+        raise NotATableError(f"{path} is not a table: {error}.") from error
+
+
+def _records(path: Path, text: str, delimiter: str, *, after_line: int) -> Iterator[Row]:
+    """Rows in which a quoted cell may run over several lines."""
+    lines = islice(io.StringIO(text, newline=None), after_line, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = after_line + 1
+    try:
+        for cells in reader:
+            further_lines = (part for cell in cells for part in cell.split("\n")[1:])
+            if any(part.count(delimiter) >= len(cells) - 1 for part in further_lines):
+                raise csv.Error("the rows below it would be read as one cell")
+            yield line, cells
+            line = after_line + reader.line_num + 1
+    except csv.Error as error:
+        raise OtolithError(f"{path}, line {line}: a quotation mark is not closed ({error}).") from error
+
+
+def _tidy(rows: Iterable[Row], delimiter: str) -> Iterator[Row]:
+    """Strip the cells, and leave out empty rows and `# comments`."""
+    for line, cells in rows:
+        if len(cells) == 1 and delimiter in cells[0]:  # A spreadsheet took the whole line for one cell.
+            cells = _split(cells[0].replace("\n", " "), delimiter)
+        cells = [_from_text(cell.strip()) for cell in cells]
+        if any(cells) and not cells[0].startswith("# "):
+            yield line, cells
 
 
 def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _swallows_rows(cells: list[str], delimiter: str) -> bool:
-    return any(part.count(delimiter) >= len(cells) - 1 for cell in cells for part in cell.split("\n")[1:])
-
-
 def _fit(path: Path, row: Row, width: int) -> Row:
     line, cells = row
-    if len(cells) > width:
+    if any(cells[width:]):
         raise OtolithError(
             f"{path}, line {line}: {len(cells)} cells, but the header names {width}. "
             "Name every column, and put quotation marks around any value that holds the separator."
         )
-    return line, cells + [""] * (width - len(cells))
+    return line, cells[:width] + [""] * (width - len(cells))
 
 
 def _from_text(cell: str) -> str:

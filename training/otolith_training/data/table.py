@@ -11,6 +11,7 @@ import numpy as np
 
 from otolith.audio import probe, read_windows
 from otolith.errors import OtolithError
+from otolith.progress import warn
 from otolith_training.data.folder import segment_folder
 from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
@@ -27,7 +28,8 @@ __all__ = [
 ]
 
 REQUIRED_COLUMNS = ("file", "start_s", "end_s")
-RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, "group", "channel", "notes")))
+NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
+RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, *NOTE_COLUMNS, "group", "channel")))
 ROUNDING_S = 0.0015  # Two times that were each rounded to a millisecond.
 
 _LABELS = {
@@ -151,6 +153,8 @@ def _from_sheet(sheet: Sheet) -> SegmentTable:
     start_s, end_s = sheet.numbers(start), sheet.numbers(end)
     sheet.require(start_s >= 0, f"{start} is negative.")
     sheet.require(end_s > start_s, f"{end} must be later than {start}.")
+    if not sheet.find("group"):
+        warn(f"{sheet.path} has no group column, so each recording is its own group.")
     groups = sheet.column(sheet.find("group") or file)
     sheet.require([bool(group) for group in groups], "group is blank. Name the station, day or recording.")
     folder = sheet.path.parent.resolve()
