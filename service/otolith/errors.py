@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from fastapi.exceptions import RequestValidationError
     from pydantic import ValidationError
 
 Cause = Literal[
@@ -10,7 +11,9 @@ Cause = Literal[
     "bad_header",
     "bad_multipart",
     "bad_samples",
+    "disconnected",
     "idle",
+    "internal",
     "invalid_request",
     "no_audio",
     "no_space",
@@ -20,7 +23,6 @@ Cause = Literal[
     "too_large",
     "unknown_channel",
     "unknown_model",
-    "unread_rows",
     "unreadable",
 ]
 
@@ -36,7 +38,7 @@ class OtolithError(Exception):
         self.cause = cause
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: "ValidationError | RequestValidationError") -> str:
     """Pydantic's findings on one line."""
     findings = ([".".join(map(str, item["loc"])), item["msg"]] for item in error.errors())
     return "; ".join(": ".join(filter(None, parts)) for parts in findings).replace("Value error, ", "")

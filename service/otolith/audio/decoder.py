@@ -34,7 +34,7 @@ def identify(head: bytes, name: str = "") -> Literal["wav", "sndfile"]:
         return "sndfile"
     if not any(head):
         raise OtolithError(
-            "the file starts with only NUL bytes and has no audio header, as after a recorder's battery fails",
+            "the file starts with only NUL bytes, not an audio header, as after a battery fails",
             "not_audio",
         )
     raise OtolithError(f"not a WAV, FLAC, AIFF or MP3 recording: it starts with {head[:12]!r}", "not_audio")
@@ -49,7 +49,7 @@ class Decoder:
 
     def __init__(self, name: str = "") -> None:
         self.warnings: list[str] = []
-        self._name = name
+        self.name = name
         self._head = bytearray()
         self._pcm: PcmDecoder | None = None
         self._spool: IO[bytes] | None = None
@@ -59,6 +59,10 @@ class Decoder:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def is_spooling(self) -> bool:
+        return self._spool is not None
 
     def close(self) -> None:
         if self._spool:
@@ -80,14 +84,14 @@ class Decoder:
         elif self._spool:
             yield from sndfile_blocks(self._spool, self.warnings)
         else:
-            identify(bytes(self._head), self._name)
+            identify(bytes(self._head), self.name)
             raise OtolithError(f"the file ends within its header, at byte {len(self._head)}", "bad_header")
 
     def read(self, file: IO[bytes]) -> Iterator[Block]:
         """Decode a seekable file from its present position."""
         at_start = file.tell() == 0
         head = file.read(SIGNATURE_BYTES)
-        if at_start and identify(head, self._name) == "sndfile":
+        if at_start and identify(head, self.name) == "sndfile":
             yield from sndfile_blocks(file, self.warnings)
             return
         file.seek(-len(head), io.SEEK_CUR)
@@ -98,7 +102,7 @@ class Decoder:
     def _start(self) -> bytes:
         """Choose a decoder if the header is complete, and return the bytes that it should be given."""
         head = self._head
-        if identify(bytes(head[:SIGNATURE_BYTES]), self._name) == "wav":
+        if identify(bytes(head[:SIGNATURE_BYTES]), self.name) == "wav":
             if (header := parse_header(head)) is None:
                 return b""
             if header.sample_type:

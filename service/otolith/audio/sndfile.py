@@ -27,7 +27,7 @@ def open_sound(file: IO[bytes]) -> ForwardFile:
         sound = ForwardFile(file, mode="r")
     except soundfile.LibsndfileError as error:
         raise OtolithError(
-            f"the header is damaged, or names a codec that cannot be decoded (libsndfile: {error.error_string})",
+            f"the header is damaged, or its codec is not supported (libsndfile: {error.error_string})",
             "bad_header",
         ) from None
     try:

@@ -75,7 +75,7 @@ class Analysis:
         unheard = zip(self.model.card.classes, self.model.unheard(self._bandwidth_hz), strict=True)
         if names := [name for name, is_unheard in unheard if is_unheard]:
             found.append(
-                f"a recording at {self.tracks.recorded_rate} Hz holds nothing above {self._bandwidth_hz:g} Hz, "
+                f"audio at {self.tracks.recorded_rate} Hz holds nothing above {self._bandwidth_hz:g} Hz, "
                 f"so there are no scores for {', '.join(names)}"
             )
         if self._given_start and not self._start_time:

@@ -1,0 +1,124 @@
+"""One request's recording, from upload to rows."""
+
+import asyncio
+import errno
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from contextlib import aclosing, asynccontextmanager
+from itertools import chain
+
+from starlette.requests import Request
+
+from otolith.api.engine import Engine
+from otolith.api.schemas import ClassifyQuery
+from otolith.api.upload import Upload
+from otolith.audio.blocks import Block
+from otolith.audio.decoder import Decoder
+from otolith.audio.segments import Window
+from otolith.errors import OtolithError
+from otolith.inference.analysis import Analysis
+from otolith.inference.results import Segment
+
+log = logging.getLogger("otolith")
+
+
+class Job:
+    def __init__(self, engine: Engine, request: Request, query: ClassifyQuery, *, streamed: bool) -> None:
+        self.engine, self._query = engine, query
+        self.analysis: Analysis = engine.classifier(query.model).analysis(query)
+        self.upload = Upload(request, engine.settings, streamed=streamed)
+        self.decoder = Decoder()
+        self.analysed_s = 0.0
+
+    @property
+    def filename(self) -> str:
+        return self._query.filename or self.upload.filename
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[AsyncIterator[list[Segment]]]:
+        """The rows in batches. The first batch, which may be empty, comes once the format is known."""
+        reader = asyncio.create_task(self.upload.read())
+        try:
+            with self.decoder, self.engine.metrics.open_requests.track_inprogress():
+                async with aclosing(self._counted_rows()) as rows:
+                    yield rows
+        finally:
+            reader.cancel()
+
+    def explain(self, error: Exception) -> OtolithError:
+        """Any failure, as the client should hear of it."""
+        if isinstance(error, OtolithError):
+            return OtolithError(f"{self.filename}: {error}", error.cause) if self.filename else error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return OtolithError("the server has no room for this upload; WAV needs none", "no_space")
+        log.error("failed on file=%r", self.filename, exc_info=error)
+        return OtolithError("the server failed, and its log has the details", "internal")
+
+    async def _counted_rows(self) -> AsyncGenerator[list[Segment], None]:
+        metrics, model = self.engine.metrics, self.analysis.model
+        source = model.name, self._query.deployment, model.card.classes
+        async with aclosing(self._rows()) as batches:
+            async for rows in batches:
+                if rows:
+                    metrics.count_rows(*source, rows, audio_s=max(0, rows[-1].end_s - self.analysed_s))
+                    self.analysed_s = rows[-1].end_s
+                yield rows
+        self.analysed_s = self.analysis.tracks.duration_s
+        latency = self.analysis.latency()
+        metrics.observe_latency(model.name, latency)
+        log.info(
+            "labelled model=%s deployment=%r file=%r audio_s=%.3f total_ms=%.1f",
+            *(model.name, self._query.deployment, self.filename, self.analysed_s, latency.total),
+        )
+
+    async def _rows(self) -> AsyncGenerator[list[Segment], None]:
+        engine, analysis, upload = self.engine, self.analysis, self.upload
+        scoring: deque[asyncio.Future[list[Segment]]] = deque()
+        announced = last = False
+        try:
+            while not last:
+                pieces, last = await upload.take(), upload.ended
+                self.decoder.name = self.filename
+                windows, more = self._windows(pieces, last=last), True
+                while more:
+                    upload.raise_if_failed()
+                    batch = await engine.run(analysis.next_batch, windows)
+                    more = len(batch) == analysis.batch_size
+                    if batch:
+                        scoring.append(engine.run(analysis.score, batch))
+                    if not announced and analysis.tracks.recorded_frames:
+                        announced = True
+                        yield []
+                    while len(scoring) >= engine.workers.threads:
+                        yield await scoring.popleft()
+                if self.decoder.is_spooling:
+                    upload.check_size(upload.received_bytes)
+                # Rows never wait for audio that has not arrived.
+                while scoring and (last or not upload.ready):
+                    yield await scoring.popleft()
+        except OtolithError:
+            while scoring:  # what came before the failure still counts
+                yield await scoring.popleft()
+            raise
+        finally:
+            for future in scoring:
+                future.cancel()
+
+    def _windows(self, pieces: list[bytes], *, last: bool) -> Iterator[Window]:
+        segmenter = self.analysis.segmenter
+        blocks = chain.from_iterable(map(self.decoder.feed, pieces))
+        yield from segmenter.feed(self._checked(chain(blocks, self.decoder.finish() if last else ())))
+        if last:
+            yield from segmenter.finish()
+
+    def _checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        limit = self.engine.settings.max_channels
+        for block in blocks:
+            if self._query.channel is None and len(block.samples) > limit:
+                raise OtolithError(
+                    f"the recording has {len(block.samples)} channels, and this server labels at most "
+                    f"{limit} at once: choose one with ?channel=",
+                    "too_large",
+                )
+            yield block

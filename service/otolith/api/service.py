@@ -1,0 +1,59 @@
+"""The BentoML service, which gives the routes their life cycle and health checks."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import bentoml
+from bentoml._internal.server.http.traffic import TimeoutMiddleware
+from starlette.exceptions import HTTPException
+
+from otolith.api.engine import Engine
+from otolith.api.routes import create_app
+
+
+def create_service(load_engine: Callable[[], Engine]) -> bentoml.Service[Any]:
+    routes = create_app()
+
+    class UntimedService(bentoml.Service[Any]):
+        def to_asgi(self, is_main: bool = True) -> Any:
+            app: Any = super().to_asgi(is_main=False)  # the main app's page loads scripts from other sites
+            # This timeout has no switch. It would cut off long uploads, and a long one would leak a timer
+            # for each request. Uploads have an idle limit instead.
+            app.user_middleware = [each for each in app.user_middleware if each.cls is not TimeoutMiddleware]
+            app.add_exception_handler(HTTPException, routes.exception_handlers[HTTPException])
+            return app
+
+    @bentoml.service(
+        name="otolith",
+        service_class=UntimedService,
+        metrics={"enabled": False},  # they are labelled by raw path, so they grow without limit
+        logging={"access": {"enabled": False}},
+        tracing={"excluded_urls": [".*"]},
+    )
+    @bentoml.asgi_app(routes)
+    class Otolith:
+        def __init__(self) -> None:
+            self.engine = routes.state.engine = load_engine()
+
+        @bentoml.on_startup
+        async def end_streams_on_signals(self) -> None:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                _also_on_signal(number, self.engine.stop)
+
+    service: Any = Otolith
+    return service
+
+
+def _also_on_signal(number: int, callback: Callable[[], None]) -> None:
+    """Add to the server's own handler, which waits for open connections to close."""
+    loop, previous = asyncio.get_running_loop(), signal.getsignal(number)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(callback)
+        if callable(previous):
+            previous(number, frame)
+
+    signal.signal(number, handle)
