@@ -9,6 +9,7 @@ import numpy as np
 from otolith.errors import OtolithError
 from otolith_training.data.sheet import (
     MISSING,
+    PRESENCE,
     NotATableError,
     Sheet,
     column_key,
@@ -35,7 +36,7 @@ _LABEL = (
     "Tag",
 )
 _NOT_LABELS = re.compile(
-    r"selection|view|channel|group|confidence|score|notes?|comments?|analyst|annotator"
+    r"selection|view|channel|group|confidence|score|notes?|comments?|remarks?|analyst|annotator"
     r"|(begin|end)(file|path|date|clock|hour|sample).*|(low|high)freq.*"
 )
 _MEASUREMENT = re.compile(r"\((s|k?Hz|dB.*|U|bits|samples|frames|%)\)$", re.IGNORECASE)
@@ -70,9 +71,7 @@ def _is_header(keys: set[str]) -> bool:
 
 
 def _read_sheet(sheet: Sheet, label_column: str | None) -> list[Annotation]:
-    if all(map(sheet.find, ("file", "start_s", "end_s", "group"))) and not sheet.find(
-        label_column or "label"
-    ):
+    if _is_segment_table(sheet):
         raise NotATableError(f"{sheet.path} is a segment table, not a list of annotations.")
     if not sheet.rows:
         return []
@@ -138,16 +137,29 @@ def _needs_measurement(sheet: Sheet, problem: str, measurement: str) -> OtolithE
     )
 
 
-def _label_column(sheet: Sheet, requested: str | None) -> str | None:
-    """The one column in use that is named like a label or, failing that, that is no measurement."""
+def _is_segment_table(sheet: Sheet) -> bool:
+    """Its columns are much like those of a list of events, but the rest hold only ones and zeros."""
+    if not all(map(sheet.find, ("file", "start_s", "end_s"))) or sheet.find(*_LABEL):
+        return False
+    cells = {cell.casefold() for name in _free_columns(sheet) for cell in sheet.column(name)}
+    return bool(cells) and cells <= PRESENCE.keys()
+
+
+def _free_columns(sheet: Sheet) -> list[str]:
+    """Those that do not place or measure a sound, or comment on it."""
     taken = {sheet.find(*names) for names in (_START, _END, _DURATION, _CSV_FILE)}
-    free = [
+    return [
         name
         for name in sheet.names
         if name and name not in taken
         if not _NOT_LABELS.fullmatch(column_key(name)) and not _MEASUREMENT.search(name)
         if column_key(name) != column_key(_FILE_OFFSET)
     ]
+
+
+def _label_column(sheet: Sheet, requested: str | None) -> str | None:
+    """The one column in use that is named like a label or, failing that, the one free column in use."""
+    free = _free_columns(sheet)
     if requested:
         if found := sheet.find(requested):
             return found

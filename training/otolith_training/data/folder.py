@@ -43,8 +43,8 @@ def segment_folder(
     if not folder.is_dir():
         raise OtolithError(f"{folder} is not a folder.")
     folder = folder.resolve()
-    recordings = find_recordings(folder)
-    reviews = _read_reviews(folder, RecordingIndex(recordings), label_column)
+    recordings = _recordings(folder)
+    reviews = _read_reviews(_text_files(folder, recordings), RecordingIndex(recordings), label_column)
     if not reviews:
         raise OtolithError(
             f"No recording in {folder} has annotations. A table belongs to the recording that it is named "
@@ -69,15 +69,16 @@ def segment_folder(
     return replace(table, groups=names_from_paths(table.files, group_by))
 
 
-def _read_reviews(folder: Path, index: RecordingIndex, label_column: str | None) -> dict[Path, _Review]:
+def _read_reviews(tables: list[Path], index: RecordingIndex, label_column: str | None) -> dict[Path, _Review]:
     reviews: dict[Path, _Review] = defaultdict(_Review)
     lost: list[Path | str] = []
-    for table in _text_files(folder):
+    for table in tables:
         try:
             annotations = read_annotations(table, label_column=label_column)
         except NotATableError as error:
-            # Recorders leave logs beside their audio, so this is not fatal.
-            if "selections" in table.name.casefold() or index.named_like(table):
+            if ".selections" in table.name.casefold():
+                raise
+            if index.named_like(table):  # Recorders leave logs beside their audio, so this is not fatal.
                 warn(f"Skipped a file: {error}")
             continue
         by_name: dict[str, list[Annotation]] = defaultdict(list)
@@ -98,10 +99,19 @@ def _read_reviews(folder: Path, index: RecordingIndex, label_column: str | None)
     return dict(reviews)
 
 
-def _text_files(folder: Path) -> list[Path]:
+def _recordings(folder: Path) -> list[Path]:
+    """A SoundTrap's .sud file is not a second recording beside the WAV that was made from it."""
+    found = find_recordings(folder)
+    converted = {path.with_suffix("") for path in found if path.suffix.lower() != ".sud"}
+    return [path for path in found if path.suffix.lower() != ".sud" or path.with_suffix("") not in converted]
+
+
+def _text_files(folder: Path, recordings: list[Path]) -> list[Path]:
+    # Recordings may lie in linked folders, which rglob does not enter.
+    beside = (path for parent in {each.parent for each in recordings} for path in parent.iterdir())
     return sorted(
         path
-        for path in folder.rglob("*")
+        for path in {*folder.rglob("*"), *beside}
         if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )

@@ -60,7 +60,7 @@ class OverlapRule:
 def _touched(edges: np.ndarray, start_s: float, end_s: float) -> np.ndarray:
     """The windows that a span overlaps. A point on a boundary belongs to the later window."""
     first, last = np.searchsorted(edges, [start_s + _SLACK_S, end_s - _SLACK_S], side="right") - 1
-    return np.arange(first, min(max(first, last) + 1, len(edges) - 1))
+    return np.arange(max(first, 0), min(max(first, last) + 1, len(edges) - 1))
 
 
 def _overlaps(edges: np.ndarray, start_s: float, end_s: float) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,11 @@ from otolith.errors import OtolithError
 DELIMITERS = "\t,;|"
 HEADER_SEARCH_ROWS = 30
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?"})
+PRESENCE = {
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "yes"), 1.0),
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "no"), 0.0),
+    **dict.fromkeys(MISSING, np.nan),
+}
 
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = {
@@ -168,7 +173,7 @@ def _tidy(rows: Iterable[Row], delimiter: str) -> Iterator[Row]:
         if len(cells) == 1 and delimiter in cells[0]:  # A spreadsheet took the whole line for one cell.
             cells = _split(cells[0].replace("\n", " "), delimiter)
         cells = [_from_text(cell.strip()) for cell in cells]
-        if any(cells) and not cells[0].startswith("# "):
+        if any(cells[1:]) or (any(cells) and not cells[0].startswith("#")):
             yield line, cells
 
 

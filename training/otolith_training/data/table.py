@@ -15,7 +15,7 @@ from otolith.progress import warn
 from otolith_training.data.folder import segment_folder
 from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
-from otolith_training.data.sheet import MISSING, Sheet, as_text, column_key, find_sheet, read_text
+from otolith_training.data.sheet import PRESENCE, Sheet, as_text, column_key, find_sheet, read_text
 
 __all__ = [
     "SegmentTable",
@@ -31,12 +31,6 @@ REQUIRED_COLUMNS = ("file", "start_s", "end_s")
 NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
 RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, *NOTE_COLUMNS, "group", "channel")))
 ROUNDING_S = 0.0015  # Two times that were each rounded to a millisecond.
-
-_LABELS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "true", "yes"), 1.0),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "false", "no"), 0.0),
-    **dict.fromkeys(MISSING, np.nan),
-}
 
 
 def read_table(path: Path | str, *, window_s: float = 3.0) -> SegmentTable:
@@ -172,7 +166,7 @@ def _from_sheet(sheet: Sheet) -> SegmentTable:
 
 def _labels(sheet: Sheet, name: str) -> np.ndarray:
     cells = sheet.column(name)
-    labels = [_LABELS.get(cell.casefold()) for cell in cells]
+    labels = [PRESENCE.get(cell.casefold()) for cell in cells]
     if None in labels:
         row = labels.index(None)
         raise sheet.error(
