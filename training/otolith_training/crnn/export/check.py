@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import nn
 
 from otolith.inference.card import GRAPH_INPUT, ExportCheck
+from otolith_training.crnn.export.graph import open_session
 from otolith_training.crnn.export.plain import scorer
 from otolith_training.crnn.fused import standard_layers
 
@@ -27,13 +27,6 @@ def network_scores(network: nn.Module, features: np.ndarray) -> np.ndarray:
     model = scorer(network)
     with torch.no_grad(), standard_layers(), torch.autocast("cpu", enabled=False):
         return np.concatenate([model(torch.from_numpy(batch)).numpy() for batch in batches(features)])
-
-
-def open_session(graph: bytes) -> onnxruntime.InferenceSession:
-    """A CPU session with as many threads as PyTorch has been given."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 def graph_scores(graph: bytes, features: np.ndarray) -> np.ndarray:
