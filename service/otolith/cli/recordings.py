@@ -12,7 +12,7 @@ from otolith.errors import OtolithError
 from otolith.inference.classifier import Classifier
 from otolith.inference.options import OptionValues, parse_options
 from otolith.inference.results import Classification
-from otolith.inference.workers import Workers
+from otolith.inference.workers import Workers, single_threaded_blas
 from otolith.progress import progress_bar, report_error, warn
 
 
@@ -36,7 +36,7 @@ class Run:
 
     def results(self, recordings: list[Path]) -> Iterator[tuple[Path, Classification]]:
         # Decoding one file takes one core, so several are read at once to keep the classifier's threads busy.
-        with progress_bar() as bar, Workers(self._classifier.threads) as readers:
+        with single_threaded_blas, progress_bar() as bar, Workers(self._classifier.threads) as readers:
             task = bar.add_task("Labelling", total=sum(map(_size, recordings)))
             outcomes = readers.in_order(lambda path: self._label(path, bar, task), recordings)
             try:

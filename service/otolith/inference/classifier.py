@@ -20,7 +20,7 @@ from otolith.inference.bundle import Bundle, load_bundle
 from otolith.inference.model import Model
 from otolith.inference.options import Options, OptionValues, parse_options
 from otolith.inference.results import Classification, Header, Segment
-from otolith.inference.workers import Workers
+from otolith.inference.workers import Workers, single_threaded_blas
 
 BATCH_SIZES = {"cpu": 4, "cuda": 32}
 
@@ -58,7 +58,8 @@ class Classifier:
         Arrays need `sample_rate`. The options are `channel`, `hop_s`, `threshold` and `start_time`.
         """
         stream = self.stream(source, sample_rate=sample_rate, **options)
-        return stream.result(list(stream))
+        with single_threaded_blas:  # once, rather than for each batch
+            return stream.result(list(stream))
 
     def stream(
         self, source: Source, *, sample_rate: int | None = None, **options: Unpack[OptionValues]
@@ -77,7 +78,8 @@ class Classifier:
         """
         remaining = iter(windows)
         batches = iter(lambda: list(islice(remaining, self.batch_size)), [])
-        scores = [scored.scores for scored in self._workers.in_order(self._model.score, batches)]
+        with single_threaded_blas:
+            scores = [scored.scores for scored in self._workers.in_order(self._model.score, batches)]
         return np.concatenate([np.empty((0, len(self.card.classes)), np.float32), *scores])
 
 

@@ -1,4 +1,4 @@
-"""The threads that score windows: one for each core, each kept to that core."""
+"""The threads that score windows: one for each core, with no further threads beneath them."""
 
 import threading
 from collections import deque
@@ -54,6 +54,7 @@ class SingleThreadedBlas:
     """Keeps BLAS to one thread while any thread is inside this context.
 
     The limit holds for the whole process, so the last thread to leave gives the host program its own back.
+    threadpoolctl lets only the thread that set a limit lift it, so one keeper thread does both.
     """
 
     def __init__(self) -> None:
@@ -68,7 +69,10 @@ class SingleThreadedBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit.enter_context(self._libraries.limit(limits=1))
+                keeper = self._limit.enter_context(ThreadPoolExecutor(1, "otolith-blas"))
+                limit = ExitStack()
+                self._limit.callback(keeper.submit, limit.close)
+                keeper.submit(lambda: limit.enter_context(self._libraries.limit(limits=1))).result()
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:

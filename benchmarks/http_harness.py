@@ -1,0 +1,63 @@
+"""Recordings, a server and a client for the benchmarks of the service. They need Linux and curl."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+import soundfile
+
+OTOLITH = [sys.executable, "-m", "otolith"]
+
+
+class Server(NamedTuple):
+    process: psutil.Process
+    address: str
+
+    def cpu_s(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+
+def write_recording(path: Path, seconds: int, rate: int = 96_000, subtype: str = "PCM_16") -> Path:
+    """Noise and a whistle, written a second at a time. What is in it matters only to FLAC's size."""
+    rng = np.random.default_rng(0)
+    t = np.arange(rate) / rate
+    whistle = 0.02 * np.sin(2 * np.pi * (6000 * t + 4000 * t**2))
+    with soundfile.SoundFile(path, "w", rate, 1, subtype) as file:
+        for _ in range(seconds):
+            file.write(0.01 * rng.standard_normal(rate, np.float32) + whistle)
+    return path
+
+
+@contextmanager
+def serving(core: int | None = None) -> Iterator[Server]:
+    pin = [] if core is None else ["taskset", "--cpu-list", str(core)]
+    with psutil.Popen(
+        [*pin, *OTOLITH, "serve", "--port=0", "--device=cpu"], stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            while " at http://" not in (line := process.stderr.readline()):
+                print(line or sys.exit("The server did not start."), end="", file=sys.stderr)
+            log_reader = Thread(target=process.stderr.read)
+            log_reader.start()
+            yield Server(process, line.split("http://")[1].strip())
+            process.terminate()
+            log_reader.join()
+        finally:
+            process.kill()
+
+
+def upload(server: Server, path: Path, *, multipart: bool = False) -> tuple[dict, float]:
+    """The result, and the seconds from connecting to its last byte."""
+    body = ["--form", f"audio=@{path}"] if multipart else ["--request", "POST", "--upload-file", str(path)]
+    options = ["--silent", "--show-error", "--fail", "--noproxy", "*", "--write-out", r"\n%{time_total}"]
+    reply, seconds = subprocess.check_output(
+        ["curl", *options, *body, f"http://{server.address}/v1/classify"]
+    ).splitlines()
+    return json.loads(reply), float(seconds)
