@@ -107,7 +107,7 @@ def any_recorder(rng: Generator, mel: MelSpectrogram, *, bandwidth_hz: float, fr
     if band_passed:
         distance = np.abs(np.log2(hz / log_uniform(rng, 1500, 16_000))) / rng.uniform(0.15, 1)
         response *= 1 / (1 + distance ** rng.uniform(4, 16)) + log_uniform(rng, 1e-6, 0.01)
-    if rng.random() < 0.1:
+    if rng.random() < 0.15:
         response = response * lossy_codec(rng, mel, frames)
     floor = log_uniform(rng, 1e-7, 1e-3) if rng.random() < 0.7 else log_uniform(rng, 1e-3, 3)
     rate = rng.choice(list(SAMPLE_RATE_SHARES), p=list(SAMPLE_RATE_SHARES.values()))
@@ -117,8 +117,13 @@ def any_recorder(rng: Generator, mel: MelSpectrogram, *, bandwidth_hz: float, fr
 def lossy_codec(rng: Generator, mel: MelSpectrogram, frames: int) -> np.ndarray:
     """The gains with which MP3 cuts the top bands, except for moments that then look like clicks."""
     kept = np.repeat(rng.random(frames // 2 + 1) < log_uniform(rng, 0.01, 0.7), 2)[:frames]
-    cutoff = mel.bands_below(rng.uniform(15_500, 19_000)) + kept * rng.integers(1, 6, frames)
-    return np.where(np.arange(mel.n_mels)[:, None] < cutoff, np.float32(1), np.float32(1e-6))
+    cutoff = mel.bands_below(rng.uniform(14_000, 20_000)) + kept * rng.integers(1, 6, frames)
+    bands = np.arange(mel.n_mels)[:, None]
+    holes = np.repeat(rng.random((mel.n_mels, frames // 2 + 1)), 2, axis=1)[:, :frames] < rng.uniform(
+        -0.3, 0.5
+    )
+    dropped = (bands >= cutoff) | (holes & (bands >= cutoff.min() - rng.integers(1, 6)))
+    return np.where(dropped, np.float32(1e-6), np.float32(1))
 
 
 def edit(rng: Generator, power: np.ndarray) -> np.ndarray:

@@ -24,7 +24,8 @@ def snapping_shrimp(rng: Generator) -> np.ndarray:
 def fish(rng: Generator) -> np.ndarray:
     """Knocks, grunts and drumming: pulses of a swim bladder, from one fish or a chorus."""
     sound = s.silence()
-    rate_hz, duration_s = s.log_uniform(rng, 4, 250), s.log_uniform(rng, 0.08, 3)
+    rate_hz = s.log_uniform(rng, 4, 250)
+    duration_s = min(s.log_uniform(rng, 4, 150) / rate_hz, 3)
     for _ in range(rng.choice([1, 2, 3, 6, 15, 40])):
         n = s.n_samples(duration_s * rng.uniform(0.6, 1.3))
         times_s = s.pulse_times_s(rate_hz * np.exp(rng.normal(0, 0.12) + 0.08 * s.wander(rng, n, per_s=2)))
@@ -38,7 +39,11 @@ def fish(rng: Generator) -> np.ndarray:
 def fish_hum(rng: Generator) -> np.ndarray:
     """Midshipman and toadfish hold a low note with a few harmonics; distant choruses blur to a hump."""
     if rng.random() < 0.45:
-        return s.noise(rng, s.hump_db(s.log_uniform(rng, 150, 2500), below=rng.uniform(20, 45), above=35))
+        chorus_db = s.hump_db(
+            s.log_uniform(rng, 150, 2500), below=rng.uniform(15, 45), above=rng.uniform(18, 40)
+        )
+        swell = np.exp(rng.uniform(0, 0.5) * s.wander(rng, s.LENGTH, per_s=6))
+        return s.noise(rng, chorus_db + s.ripple_db(rng, rng.uniform(0, 4), per_octave=3)) * swell
     sound, hz = s.silence(), s.log_uniform(rng, 75, 280)
     for _ in range(rng.integers(1, 5)):
         drift = rng.normal(1, 0.02) + 0.004 * s.wander(rng, s.LENGTH, per_s=2)
@@ -51,7 +56,7 @@ def baleen_whale(rng: Generator) -> np.ndarray:
     """Moans, upcalls and song units, which can be rich in harmonics, from one singer or several."""
     sound = s.silence()
     typical_hz = s.log_uniform(rng, 18, 200) if rng.random() < 0.25 else s.log_uniform(rng, 120, 1300)
-    for _ in range(rng.choice([1, 2, 3, 5, 9])):
+    for _ in range(rng.choice([1, 2, 3, 5, 9, 20])):
         duration_s = s.log_uniform(rng, 0.2, 2.8)
         n = s.n_samples(duration_s)
         octaves = s.curve(rng.normal(0, s.log_uniform(rng, 0.03, 0.5), rng.integers(2, 6)), n)

@@ -20,9 +20,9 @@ def whistles(rng: Generator) -> np.ndarray:
         )
         fading_db = rng.uniform(1, 7) * s.wander(rng, n, per_s=s.log_uniform(rng, 3, 40))
         whistle = s.tone(hz, harmonics_db) * s.taper(n, rng.uniform(0.03, 0.4))
-        level_db = -rng.uniform(0, 20) if number else 0
+        level_db = -rng.uniform(0, 15) if number else 0
         s.place(sound, whistle * s.amplitude(level_db + fading_db), s.onset_s(rng, duration_s))
-    return s.propagate(rng, sound, decay_s=(0.04, 1.2), diffuse_db=(-25, 2))
+    return s.propagate(rng, sound, decay_s=(0.04, 1.8), diffuse_db=(-25, 6))
 
 
 def _contour_octaves(rng: Generator, n: int) -> np.ndarray:
@@ -70,7 +70,7 @@ def clicks(rng: Generator) -> np.ndarray:
 def burst_pulses(rng: Generator) -> np.ndarray:
     """Clicks too fast to count: squawks, whose rate shows as harmonics, and accelerating buzzes."""
     sound = s.silence()
-    typical_hz = s.log_uniform(rng, 160, 1100)
+    typical_hz = s.log_uniform(rng, 160, 1400)
     for _ in range(rng.choice([1, 1, 2, 2, 3, 5])):
         if rng.random() < 0.25:
             n = s.n_samples(rng.uniform(0.4, 1.6))

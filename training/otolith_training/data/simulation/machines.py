@@ -23,6 +23,15 @@ def vessel(rng: Generator) -> np.ndarray:
     surge = s.log_uniform(rng, 0.02, 0.4) * s.wander(rng, s.LENGTH, per_s=s.log_uniform(rng, 1, 25))
     cavitation = s.noise(rng, spectrum_db) * np.exp(s.log_uniform(rng, 0.02, 0.7) * beat + surge)
 
+    if rng.random() < 0.35:  # sheets of bubbles collapse once a turn or once a blade, and are heard far up
+        phase = turns * rng.choice([1, blades]) % 1
+        bursts = np.exp(-np.square((phase - 0.5) / rng.uniform(0.06, 0.22)))
+        bursts *= s.amplitude(rng.uniform(1, 6) * s.wander(rng, s.LENGTH, per_s=10))
+        crackle_db = s.hump_db(
+            s.log_uniform(rng, 500, 12_000), below=rng.uniform(0, 6), above=rng.uniform(2, 9)
+        )
+        cavitation = s.unit(cavitation) + s.noise(rng, crackle_db) * bursts * s.amplitude(rng.uniform(-28, 0))
+
     firing_hz = s.log_uniform(rng, 25, 160) if small else s.log_uniform(rng, 8, 70)
     drift = 1 + s.log_uniform(rng, 3e-4, 0.015) * s.wander(rng, s.LENGTH, per_s=1)
     engine = s.filtered(s.impulses(s.pulse_times_s(firing_hz * drift), 1), spectrum_db - 3 * s.OCTAVES)
@@ -48,26 +57,31 @@ def _interference_db(rng: Generator) -> np.ndarray:
 
 def echosounder(rng: Generator) -> np.ndarray:
     """Pings of milliseconds, whose sharp edges splatter across the band, and their bottom echoes."""
-    hz = rng.choice([12_000, 18_000, 38_000, s.log_uniform(rng, 7000, 42_000)]) * rng.uniform(0.98, 1.02)
+    hz = rng.choice(
+        [12_000, 18_000, 38_000, s.log_uniform(rng, 7000, 42_000)], p=[0.25, 0.2, 0.2, 0.35]
+    ) * rng.uniform(0.98, 1.02)
     n = s.n_samples(s.log_uniform(rng, 5e-4, 0.06))
     sweep = rng.uniform(-0.15, 0.15) if rng.random() < 0.25 else 0
     ping = s.tone(hz * np.linspace(1 - sweep, 1 + sweep, n), np.zeros(1))
-    ping *= s.taper(n, s.log_uniform(rng, 0.005, 0.3))
+    ping *= s.taper(n, s.log_uniform(rng, 0.002, 0.2))
     if rng.random() < 0.45:  # the transmitter's switch-on transient, or an overloaded recorder
         crack = s.white(rng, min(n, 100))
         ping[: len(crack)] += (
-            crack * np.linalg.norm(ping) / np.linalg.norm(crack) * s.amplitude(rng.uniform(-25, 3))
+            crack * np.linalg.norm(ping) / np.linalg.norm(crack) * s.amplitude(rng.uniform(-35, 0))
         )
-    sound = _repeated(rng, ping, s.log_uniform(rng, 0.3, 6))
-    sound += np.roll(sound, s.n_samples(rng.uniform(0.03, 0.7))) * s.amplitude(-rng.uniform(6, 50))
-    return s.propagate(rng, sound, decay_s=(0.1, 2.5), diffuse_db=(-18, 12))
+    sound = _repeated(rng, ping, s.log_uniform(rng, 0.4, 8))
+    trip, loss_db = s.n_samples(s.log_uniform(rng, 0.04, 0.7)), rng.uniform(6, 30)
+    direct = sound.copy()
+    for bounce in range(1, 5):  # between the bottom and the surface
+        sound[bounce * trip :] += direct[: -bounce * trip] * s.amplitude(-bounce * loss_db)
+    return s.propagate(rng, sound, decay_s=(0.08, 2), diffuse_db=(-28, 8))
 
 
 def pinger(rng: Generator) -> np.ndarray:
     """Net pingers, seal scarers, beacons and acoustic releases: flat tones, alone or hopping in a code."""
-    hz = s.log_uniform(rng, 4500, 16_000) if rng.random() < 0.8 else rng.uniform(16_000, 40_000)
+    hz = s.log_uniform(rng, 3000, 16_000) if rng.random() < 0.8 else rng.uniform(16_000, 40_000)
     hops = int(rng.integers(3, 25)) if rng.random() < 0.35 else 1
-    n = s.n_samples(s.log_uniform(rng, 0.008, 0.1) if hops > 1 else s.log_uniform(rng, 0.04, 0.9))
+    n = s.n_samples(s.log_uniform(rng, 0.008, 0.1) if hops > 1 else s.log_uniform(rng, 0.04, 1.4))
     harmonics_db = s.harmonic_levels(rng, int(rng.integers(1, 4)), db_per_octave=-22, spread_db=4)
     spread, gap = rng.choice([0, 0.03, 0.12]), np.zeros(int(n * rng.uniform(0, 2)), np.float32)
     envelope = s.taper(n, s.log_uniform(rng, 0.004, 0.15))
@@ -101,7 +115,7 @@ def naval_sonar(rng: Generator) -> np.ndarray:
     if rng.random() < 0.4:  # the sea still rings from the ping before
         skirt = s.log_uniform(rng, 600, 8000)
         ringing = s.noise(rng, s.hump_db(hz, below=skirt, above=skirt) + 0.39 * skirt)
-        sound += ringing * s.amplitude(rng.uniform(-20, 3) - rng.uniform(1, 7) * s.TIME_S)
+        sound += ringing * s.amplitude(rng.uniform(-18, 12) - rng.uniform(1, 7) * s.TIME_S)
     return sound
 
 

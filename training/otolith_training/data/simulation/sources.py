@@ -56,21 +56,21 @@ AMBIENT = Source(ambient.ambient, None, 1.0, (0, 0), 1.0)
 # In the order of mixing. Each is set against all before it, so steady maskers come first.
 SOURCES = [
     Source(machines.vessel, "vessel", 0.24, (11, 42), 0.3),
-    Source(confusers.fish_hum, None, 0.08, (5, 35), 0.02),
+    Source(confusers.fish_hum, None, 0.1, (5, 50), 0.02),
     Source(confusers.snapping_shrimp, None, 0.4, (5, 45), 0.01),
     Source(confusers.splashes, None, 0.1, (3, 35), 0.02),
     Source(confusers.electrical, None, 0.12, (3, 30), 0.008),
-    Source(confusers.fish, None, 0.18, (5, 45), 0.005),
+    Source(confusers.fish, None, 0.18, (5, 55), 0.005),
     Source(confusers.baleen_whale, None, 0.2, (8, 60), 0.003),
     Source(confusers.seal, None, 0.05, (8, 50), 0.003),
     Source(confusers.sperm_whale, None, 0.07, (5, 50), 0.003),
-    Source(confusers.knocks, None, 0.13, (5, 55), 0.003),
-    Source(machines.naval_sonar, "sonar", 0.07, (8, 60), 0.001),
-    Source(machines.pinger, "sonar", 0.07, (8, 55), 0.0005),
-    Source(machines.echosounder, "sonar", 0.08, (8, 55), 0.0003),
+    Source(confusers.knocks, None, 0.13, (5, 70), 0.003),
+    Source(machines.naval_sonar, "sonar", 0.08, (9, 65), 0.001),
+    Source(machines.pinger, "sonar", 0.07, (9, 60), 0.0005),
+    Source(machines.echosounder, "sonar", 0.1, (11, 90), 0.0003),
     Source(dolphins.burst_pulses, "burst_pulses", 0.14, (5, 48), 0.003),
     Source(dolphins.clicks, "clicks", 0.25, (3, 42), 0.005),
-    Source(dolphins.whistles, "tonal", 0.26, (5, 55), 0.0008),
+    Source(dolphins.whistles, "tonal", 0.26, (5, 62), 0.0008),
 ]
 
 
