@@ -91,5 +91,5 @@ class KernelMuon(torch.optim.Muon):
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
-    """A view, so that updates reach the weight. Kernels are stored channels-last."""
-    return weight.permute(0, 2, 3, 1).view(len(weight), -1) if weight.ndim == 4 else weight.flatten(0, -2)
+    """For a weight this is a view, which updates pass through, because kernels are stored channels-last."""
+    return weight.permute(0, 2, 3, 1).flatten(1) if weight.ndim == 4 else weight
