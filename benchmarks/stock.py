@@ -34,7 +34,7 @@ def stock_features(samples: np.ndarray) -> np.ndarray:
 
 
 class StockPipeline:
-    """One segment at a time on one thread. The weights are untrained unless given: they do not affect time."""
+    """One segment at a time on one thread. The weights, untrained unless given, do not affect time."""
 
     def __init__(self, graph: bytes | None = None) -> None:
         graph = graph or plain_onnx(build_system("cmlc", n_classes=5, shape=PAPER.shape).eval(), PAPER.shape)

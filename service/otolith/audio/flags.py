@@ -32,4 +32,4 @@ def level_flags(samples: np.ndarray) -> list[Flag]:
 
 
 def _has_few_values(samples: np.ndarray) -> bool:
-    return np.count_nonzero(np.diff(np.sort(samples))) < STUCK_LEVELS
+    return int(np.count_nonzero(np.diff(np.sort(samples)))) < STUCK_LEVELS
