@@ -19,7 +19,7 @@ class GruLayer(nn.Module):
 
     def __init__(self, features: int, units: int, *, branches: int) -> None:
         super().__init__()
-        self.dropout = INPUT_DROPOUT
+        self.dropout = nn.Dropout(INPUT_DROPOUT)
         self.branches = nn.ModuleList(
             nn.GRU(features, units, batch_first=True, bidirectional=True) for _ in range(branches)
         )
@@ -29,10 +29,10 @@ class GruLayer(nn.Module):
     def forward(self, sequences: Tensor) -> Tensor:
         with torch.autocast(sequences.device.type, enabled=False):
             sequences = sequences.to(next(self.parameters()).dtype)
-            if self.training:  # as in Keras, a sequence loses the same inputs at every frame
+            if self.dropout.training:  # as in Keras, a sequence loses the same inputs at every frame
                 _, batch, _, features = sequences.shape
                 ones = sequences.new_ones(len(self.branches), batch, 1, features)
-                sequences = sequences * nn.functional.dropout(ones, self.dropout)
+                sequences = sequences * self.dropout(ones)
             sequences = sequences.expand(len(self.branches), -1, -1, -1)
             if can_fuse(sequences):
                 return self.all_at_once(sequences)

@@ -44,7 +44,7 @@ class Site:
 def convolution_work(graph: bytes, window: np.ndarray) -> dict[str, int]:
     """The multiplications for each frame of `window`, in each convolution that could be in int8, by name.
 
-    One whose channels do not suit the fast kernels counts as having none to save.
+    One with too few input channels for the int8 kernels counts as having none to save.
     """
     body = onnx.load_from_string(graph).graph
     kernels = {tensor.name: tensor.dims for tensor in body.initializer if len(tensor.dims) == 4}
@@ -54,7 +54,7 @@ def convolution_work(graph: bytes, window: np.ndarray) -> dict[str, int]:
     for conv in convs:
         _, channels, *taps = kernels[conv.input[1]]
         products = seen[conv.output[0]].mean.size * channels * math.prod(taps)
-        work[conv.name] = 0 if channels % INT8_LANES else products // window.shape[-1]
+        work[conv.name] = 0 if channels < INT8_LANES else products // window.shape[-1]
     return work
 
 

@@ -12,8 +12,6 @@ from otolith.inference.card import GRAPH_INPUT
 from otolith_training.crnn.export.graph import open_probe, prune
 from otolith_training.crnn.systems import Shape
 
-TAKES_SIZES = {"Reshape", "Slice"}
-
 
 def tidy(graph: bytes, shape: Shape) -> bytes:
     """The same function of (batch, *shape), in fewer nodes and with every weight an initializer."""
@@ -44,25 +42,29 @@ def _fold_constants(graph: bytes) -> onnx.ModelProto:
 
 def _freeze_sizes(model: onnx.ModelProto, shape: Shape) -> None:
     """Only the batch size varies, so two runs show which computed sizes are in fact constant."""
-    computed = {name for node in model.graph.node for name in node.output}
-    uses = [
-        (node, position)
-        for node in model.graph.node
-        if node.op_type in TAKES_SIZES
-        for position, name in enumerate(node.input)
-        if position and name in computed
-    ]
-    if not (names := sorted({node.input[position] for node, position in uses})):
+    nodes = model.graph.node
+    computed = {name for node in nodes for name in node.output}
+    reshapes = [node for node in nodes if node.op_type == "Reshape" and node.input[1] in computed]
+    slices = [node for node in nodes if node.op_type == "Slice"]
+    bounds = {name for node in slices for name in node.input[1:] if name in computed}
+    if not (names := [*(node.output[0] for node in reshapes), *sorted(bounds)]):
         return
     session = open_probe(model.SerializeToString(), names)
     runs = (session.run(names, {GRAPH_INPUT: np.zeros((batch, *shape), np.float32)}) for batch in (1, 2))
     values = dict(zip(names, zip(*runs, strict=True), strict=True))
-    for number, (node, position) in enumerate(uses):
-        first, second = values[node.input[position]]
-        sizes = np.where(first == second, first, -1)
-        if (first == second).all() or (node.op_type == "Reshape" and (sizes == -1).sum() == 1):
-            node.input[position] = f"sizes/{number}"
-            model.graph.initializer.append(numpy_helper.from_array(sizes, node.input[position]))
+
+    def freeze(node: onnx.NodeProto, position: int, value: np.ndarray) -> None:
+        node.input[position] = f"{node.output[0]}/{position}"
+        model.graph.initializer.append(numpy_helper.from_array(value, node.input[position]))
+
+    for node in reshapes:
+        first, second = (np.array(output.shape, np.int64) for output in values[node.output[0]])
+        if np.sum(first != second) <= 1:
+            freeze(node, 1, np.where(first == second, first, -1))
+    for node in slices:
+        for position, name in enumerate(node.input):
+            if name in bounds and np.array_equal(*values[name]):
+                freeze(node, position, values[name][0])
 
 
 def _drop_zero_states(graph: onnx.GraphProto) -> None:
