@@ -93,7 +93,8 @@ def band_edges_hz(mel: MelSpectrogram) -> np.ndarray:
     """The `n_mels + 2` corners of the triangular bands."""
     limits = np.array([mel.fmin_hz, mel.fmax_hz]) / mel.break_hz
     if mel.mel_scale == "log":
-        return mel.break_hz * np.expm1(np.linspace(*np.log1p(limits), mel.n_mels + 2))
+        low, high = np.log1p(limits)
+        return mel.break_hz * np.expm1(np.linspace(low, high, mel.n_mels + 2))
     step = np.log(6.4) * 15 / 27  # Slaney: 15 mels up to the break, then 27 for each factor of 6.4
     low, high = np.minimum(limits, 1) + np.log(np.maximum(limits, 1)) / step
     mels = np.linspace(low, high, mel.n_mels + 2)

@@ -1,7 +1,7 @@
 """Teach a network what any bundle knows: the teacher's scores stand in for labels that nobody gave."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,10 +34,7 @@ def distill_bundle(
             warn(f"Left out {recording}: {error}")
     if not parts:
         raise OtolithError("There is nothing to learn from. Give recordings, a --table, or both.")
-    columns = [field.name for field in fields(SegmentTable) if field.name != "classes"]
-    rows = replace(
-        parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in columns}
-    )
+    rows = SegmentTable.joined(parts)
 
     scores = score_table(teacher, rows).scores.clip(CERTAINTY, 1 - CERTAINTY)
     settings = replace(

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.random import Generator
 
-from otolith.frontends import FrontEnd
+from otolith.frontends.pcen import MelFrontEnd
 from otolith_training.crnn import augment
 from otolith_training.data.cache import SegmentCache, SoundBank
 from otolith_training.data.simulation.sources import AMBIENT, CLASSES, MIN_BANDWIDTH_HZ, Source, draw_sources
@@ -28,7 +28,7 @@ LEAST_HEARD_SHARE = 0.003  # below this, all that a recorder hears of a sound is
 class PlainExamples:
     """The table's rows as they are, shuffled anew in each epoch."""
 
-    frontend: FrontEnd
+    frontend: MelFrontEnd
     table: SegmentTable
     segments: SegmentCache
     seed: int
@@ -54,7 +54,7 @@ class Scene:
 class MixedExamples:
     """Augmented rows and, with a bank, simulated sounds added to them or heard alone."""
 
-    frontend: FrontEnd
+    frontend: MelFrontEnd
     table: SegmentTable
     segments: SegmentCache
     bank: SoundBank | None

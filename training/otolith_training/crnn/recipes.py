@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from otolith.frontends import FrontEnd, LevelFreePcen, PaperPcen
+from otolith.frontends import LevelFreePcen, PaperPcen
+from otolith.frontends.pcen import MelFrontEnd
 from otolith_training.crnn.settings import TrainSettings
 
 LEVEL_FREE = LevelFreePcen()
@@ -18,7 +19,7 @@ LEVEL_FREE_64 = LevelFreePcen(mel=LEVEL_FREE.mel.model_copy(update={"n_mels": 64
 
 @dataclass(frozen=True)
 class Recipe:
-    frontend: FrontEnd
+    frontend: MelFrontEnd
     batch_size: int
     augmented: bool
     optimisers: Callable[[nn.Module], list[Optimizer]]

@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 from torch import nn
 
 from otolith.errors import OtolithError
+from otolith.frontends.pcen import MelFrontEnd
 from otolith.inference.bundle import Bundle, load_bundle
 from otolith_training.crnn.examples import MixedExamples, PlainExamples
 from otolith_training.crnn.loop import Examples, History, Run, choose_device, fit, masked_loss, predict
@@ -32,8 +33,9 @@ class Trainer:
 
     def __init__(self, table: SegmentTable, settings: TrainSettings, work_dir: Path) -> None:
         self.base = load_bundle(settings.base) if settings.base else None
+        frontend = None
         if self.base:
-            settings = _adopt_network(settings, self.base)
+            settings, frontend = _adopt_network(settings, self.base)
         self.settings, self.work_dir = settings, work_dir
         self.device = choose_device(settings.device)
         self.recipe = recipe_for(settings)
@@ -43,7 +45,7 @@ class Trainer:
         if self.base:
             self.known_classes |= zip(self.base.card.classes, self.base.card.min_bandwidth_hz, strict=True)
         self.table = table = respell_classes(table, list(self.known_classes))
-        self.frontend = self.base.card.frontend if self.base else self.recipe.frontend
+        self.frontend = frontend or self.recipe.frontend
         self.simulates = may_simulate and any(c in CLASSES for c in table.classes)
         if settings.pretrain_steps and not self.simulates:
             raise OtolithError(
@@ -123,8 +125,8 @@ class Trainer:
         return predict(network, map(self.features, rows))
 
 
-def _adopt_network(settings: TrainSettings, base: Bundle) -> TrainSettings:
-    network = base.card.network
-    if network is None:
+def _adopt_network(settings: TrainSettings, base: Bundle) -> tuple[TrainSettings, MelFrontEnd]:
+    network, frontend = base.card.network, base.card.frontend
+    if network is None or not isinstance(frontend, MelFrontEnd):
         raise OtolithError(f"The model {base.name} holds no PyTorch weights, so it cannot be fine-tuned.")
-    return replace(settings, system=network.system, width=network.width)  # type: ignore[arg-type]
+    return replace(settings, system=network.system, width=network.width), frontend  # type: ignore[arg-type]

@@ -14,8 +14,8 @@ import numpy as np
 import soxr
 from numpy.random import Generator
 
-from otolith.frontends import FrontEnd
 from otolith.frontends.mel import MelSpectrogram
+from otolith.frontends.pcen import MelFrontEnd
 from otolith.progress import track
 from otolith_training.data.simulation import synthesis
 from otolith_training.data.simulation.sources import AMBIENT, SOURCES, Source
@@ -52,7 +52,7 @@ class SegmentCache:
         record = np.fromfile(self.paths[file], self.record, 1, offset=int(index) * self.record.itemsize)[0]
         return _decode(record["power"][:, : record["frames"]]), float(record["bandwidth_hz"])
 
-    def features(self, row: int, frontend: FrontEnd) -> np.ndarray:
+    def features(self, row: int, frontend: MelFrontEnd) -> np.ndarray:
         power, bandwidth_hz = self.load(row)
         return frontend.compress(frontend.mel.fill_window(power), bandwidth_hz=bandwidth_hz)
 

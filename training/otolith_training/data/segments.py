@@ -26,6 +26,13 @@ class SegmentTable:
         if any(self.labels.shape != (len(column), len(self.classes)) for column in columns):
             raise ValueError("labels must be (rows, classes), and every column must have one value a row")
 
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """The rows of tables that have the same classes, one after another."""
+        columns = ((t.files, t.start_s, t.end_s, t.channels, t.groups, t.labels) for t in tables)
+        files, start_s, end_s, channels, groups, labels = map(np.concatenate, zip(*columns, strict=True))
+        return cls(files, start_s, end_s, channels, groups, labels, tables[0].classes)
+
     def __len__(self) -> int:
         return len(self.files)
 
