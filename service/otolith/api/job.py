@@ -76,6 +76,12 @@ class Job:
         engine, analysis, upload = self.engine, self.analysis, self.upload
         scoring: deque[asyncio.Future[list[Segment]]] = deque()
         announced = last = False
+
+        async def oldest() -> list[Segment]:
+            rows = await scoring[0]  # a batch that fails stays first, so no rows are given out after a gap
+            scoring.popleft()
+            return rows
+
         try:
             while not last:
                 pieces, last = await upload.take(), upload.ended
@@ -91,15 +97,15 @@ class Job:
                         announced = True
                         yield []
                     while len(scoring) >= engine.workers.threads:
-                        yield await scoring.popleft()
+                        yield await oldest()
                 if self.decoder.is_spooling:
                     upload.check_size(upload.received_bytes)
                 # Rows never wait for audio that has not arrived.
                 while scoring and (last or not upload.ready):
-                    yield await scoring.popleft()
+                    yield await oldest()
         except OtolithError:
             while scoring:  # what came before the failure still counts
-                yield await scoring.popleft()
+                yield await oldest()
             raise
         finally:
             for future in scoring:
