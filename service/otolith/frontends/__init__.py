@@ -4,8 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from otolith.frontends.band import BandSpectrogram
 from otolith.frontends.pcen import LevelFreePcen, PaperPcen
+from otolith.frontends.waveform import Waveform
 
-FrontEnd = Annotated[PaperPcen | LevelFreePcen, Field(discriminator="kind")]
+FrontEnd = Annotated[PaperPcen | LevelFreePcen | BandSpectrogram | Waveform, Field(discriminator="kind")]
 
-__all__ = ["FrontEnd", "LevelFreePcen", "PaperPcen"]
+__all__ = ["BandSpectrogram", "FrontEnd", "LevelFreePcen", "PaperPcen", "Waveform"]

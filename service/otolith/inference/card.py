@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from otolith.frontends import FrontEnd
 
 CARD_FILE = "card.json"
-GRAPH_INPUT = "features"  # float32 (batch, channels, bands, frames)
+GRAPH_INPUT = "features"  # float32 (batch, *the front end's shape)
 GRAPH_OUTPUT = "scores"  # float32 (batch, classes), from 0 to 1
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -41,6 +41,18 @@ class ExportCheck(CardPart):
     max_score_difference: float
     mean_score_difference: float
     labels_unchanged: Probability
+
+
+class EmbedderUse(CardPart):
+    """The embedder inside an agile detector, and the band that it was fitted to, if any."""
+
+    name: str
+    licence: str
+    source: str
+    low_hz: float | None = None
+    high_hz: float | None = None
+    speed: float = Field(1.0, gt=0)
+    """How many times faster the embedder hears the audio. The front end's sample rate carries this out."""
 
 
 class TrainingData(CardPart):
@@ -85,6 +97,7 @@ class Card(CardPart):
     graphs: Graphs
     parameters: int = Field(ge=0)
     network: Network | None = None
+    embedder: EmbedderUse | None = None
     export: ExportCheck | None = None
     training_data: TrainingData | None = None
     quality: Quality | None = None

@@ -1,0 +1,1 @@
+"""Agile detectors: from one example of a sound to a served model."""
