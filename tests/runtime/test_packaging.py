@@ -55,3 +55,9 @@ def test_a_command_whose_extra_is_missing_says_what_to_install(installed, tmp_pa
     assert done.returncode == 1
     assert done.stderr.startswith("Error: ")
     assert 'pip install ".[train]"' in done.stderr
+
+
+def test_the_demos_recordings_need_no_extra(installed, tmp_path):
+    command = [sys.executable, installed / "launch.py", "simulate", f"--out={tmp_path}", "--segments=1"]
+    subprocess.run(command, check=True)
+    assert (tmp_path / "audio" / "scene_00000.wav").exists()

@@ -12,7 +12,7 @@ from otolith.errors import OtolithError
 
 COMMAND_GROUP = "otolith.commands"
 EXTRA_OF_MODULE = dict.fromkeys(
-    ["bs4", "jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
+    ["jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
 )
 
 

@@ -1,5 +1,6 @@
 """Labelling many files: several at a time, in order, with progress, and past any that fail."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,7 +48,8 @@ class Run:
                         continue
                     for warning in outcome.warnings:
                         warn(f"{path}: {warning}")
-                    bar.stop()  # results may go to the terminal that shows the bar
+                    if sys.stdout.isatty():  # the bar would be drawn over the results
+                        bar.stop()
                     yield path, outcome
                     bar.start()
             finally:
