@@ -1,0 +1,1 @@
+"""Archives of recordings to a store of results, and the store to exports and reports."""
