@@ -60,7 +60,7 @@ class Crnn(nn.Module):
         branches = n_classes if design.own_grus else 1
         features = [kernels[-1] * (bands // math.prod(POOLS))] + [units] * (GRU_LAYERS - 1)
 
-        self.design = design
+        self.own_lists = design.own_lists
         self.trunk = design.trunk(REPEATED_CHANNELS if channels == 1 else channels, kernels, towers=towers)
         self.grus = nn.Sequential(*(GruLayer(count, units, branches=branches) for count in features))
         self.head = nn.Linear(units, n_classes)

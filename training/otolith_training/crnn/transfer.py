@@ -24,7 +24,7 @@ def transfer_weights(
     kept = {
         new: list(source_classes).index(name) for new, name in enumerate(classes) if name in source_classes
     }
-    own_lists = network.design.own_lists if hasattr(network, "design") else ()
+    own_lists = getattr(network, "own_lists", ())
     state = {key: tensor.clone() for key, tensor in network.state_dict().items()}
     try:
         for key, target in state.items():

@@ -27,7 +27,7 @@ Precision = Literal["auto", "float32", "int8"]
 FLOAT_FILE = "model.onnx"
 CPU_FILE = "model-cpu.onnx"
 # Below this many multiplications a frame, converting to int8 and back takes as long as it saves.
-# Counting, unlike timing, gives the same graph on every machine and every run.
+# Counting, unlike timing, makes the same choice on every machine and every run.
 INT8_MIN_WORK = 10_000
 GPU_CHECK_WINDOWS = 8  # its rewrites are exact, so a mistake shows on any window
 

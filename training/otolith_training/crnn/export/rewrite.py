@@ -34,6 +34,7 @@ class Block(nn.Module):
         self.pool, self.kernels = block.pool, block.conv.out_channels
         self.pools = self.bands // self.pool
         conv = fuse_conv_bn_eval(block.conv, block.norm)
+        assert conv.bias is not None
         weight, bias = self.arrange(fold_repeats(conv.weight, self.channels), conv.bias)
         self.register_buffer("weight", weight.contiguous())
         self.register_buffer("bias", bias.contiguous())
