@@ -18,6 +18,7 @@ from importlib.metadata import version
 from pathlib import Path
 from time import process_time
 
+import librosa
 import numpy as np
 import safetensors.torch
 import soundfile
@@ -26,6 +27,8 @@ from threadpoolctl import threadpool_limits
 
 from otolith import Classifier
 from otolith.errors import OtolithError
+from otolith.frontends import FrontEnd
+from otolith.frontends.mel import filter_bank
 from otolith.inference.bundle import Bundle, load_bundle, write_bundle
 from otolith.inference.card import GRAPH_INPUT, Network
 from otolith_training.crnn.export import export_network, plain_onnx
@@ -106,19 +109,29 @@ def in_openvino(graph: bytes, shape: tuple[int, int, int]) -> Scorer:
     return lambda features: request.infer([features])[0]
 
 
+def librosa_front_end(frontend: FrontEnd) -> Callable[[np.ndarray], np.ndarray]:
+    """librosa has all of the paper's front end. Of any other it has the STFT, and Otolith does the rest."""
+    if frontend == PAPER:
+        return stock_features
+    mel, bank = frontend.mel, filter_bank(frontend.mel)
+
+    def features(samples: np.ndarray) -> np.ndarray:
+        samples = samples - samples.mean() if mel.remove_dc else samples
+        spectrum = librosa.stft(samples, n_fft=mel.n_fft, hop_length=mel.hop_length, center=False)
+        return frontend.compress(bank @ np.abs(spectrum) ** 2, bandwidth_hz=mel.sample_rate / 2)
+
+    return features
+
+
 def pipelines(bundle: Bundle) -> dict[str, Pipeline]:
-    """librosa has only the paper's front end, so with any other the peers borrow Otolith's faster one."""
     frontend, network = bundle.card.frontend, load_network(bundle)
     graph = plain_onnx(network, frontend.shape)
+    features_of = librosa_front_end(frontend)
 
     def peer(score: Scorer) -> Pipeline:
         def label(wav: bytes) -> np.ndarray:
-            samples, rate = soundfile.read(io.BytesIO(wav), dtype="float32")
-            if frontend == PAPER:
-                features = stock_features(samples)
-            else:
-                features = frontend.features(samples, bandwidth_hz=rate / 2)
-            return score(features[None])[0] >= bundle.card.thresholds
+            samples, _ = soundfile.read(io.BytesIO(wav), dtype="float32")
+            return score(features_of(samples)[None])[0] >= bundle.card.thresholds
 
         return label
 
@@ -149,7 +162,7 @@ def table_row(bundle: Bundle, wav: bytes, rounds: int) -> dict[str, str]:
         "Bundle": bundle.name,
         "Parameters": f"{card.parameters:,}",
         "Precision": card.export.precision if card.export else "",
-        "Peers' front end": "librosa" if card.frontend == PAPER else "Otolith's",
+        "Front end": card.frontend.kind,
         **{name: f"{time:.1f}" for name, time in ms.items()},
         **{f"{name} / Otolith": f"{ms[name] / ms['Otolith']:.2f}" for name in ("Stock", "OpenVINO")},
     }
