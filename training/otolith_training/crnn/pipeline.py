@@ -8,6 +8,7 @@ import safetensors.torch
 from otolith.errors import OtolithError
 from otolith.inference.bundle import Bundle, check_destination, write_bundle
 from otolith.inference.card import Network, TrainingData
+from otolith.progress import warn
 from otolith_training.crnn.curves import plot_curves
 from otolith_training.crnn.export import export_network
 from otolith_training.crnn.settings import TrainSettings
@@ -50,6 +51,11 @@ def train_bundle(
         thresholds=trained.thresholds,
         precision=settings.precision,
     )
+    if exported.refused:
+        warn(
+            f"Kept float32: int8 left {exported.refused.labels_unchanged:.2%} of labels unchanged, and "
+            f"scores differed by {exported.refused.mean_score_difference:.4f} on average."
+        )
     weights = safetensors.torch.save(
         {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
     )

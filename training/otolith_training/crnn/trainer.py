@@ -57,7 +57,7 @@ class Trainer:
         self.segments = SegmentCache(table, self.frontend.mel, self.cache_dir)
 
     def train(self, rows: np.ndarray, held_out: np.ndarray, *, title: str) -> tuple[nn.Module, History]:
-        network = self._starting_network()
+        network = self.starting_network()
         steps = self.recipe.count_steps(self.settings, len(rows))
         data = (self.segments.paths, rows.tolist(), digest(self.table.labels.tobytes()))
         trained = bool(self.base or self.settings.pretrain_steps)
@@ -96,7 +96,7 @@ class Trainer:
         with suppress(OSError):  # anything else in the folder is not ours to delete
             self.work_dir.rmdir()
 
-    def _starting_network(self) -> nn.Module:
+    def starting_network(self) -> nn.Module:
         settings, classes = self.settings, self.table.classes
         torch.manual_seed(settings.seed)
         network = build_system(

@@ -21,8 +21,7 @@ from otolith_training.crnn.export.plain import plain_onnx
 from otolith_training.crnn.export.quantise import convolution_work, quantise
 from otolith_training.crnn.export.rewrite import Form, form_for_cpu, form_for_gpu, form_for_int8, rewrite
 from otolith_training.crnn.export.tidy import tidy
-
-Precision = Literal["auto", "float32", "int8"]
+from otolith_training.crnn.settings import Precision
 
 FLOAT_FILE = "model.onnx"
 CPU_FILE = "model-cpu.onnx"
