@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import io
 import logging
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
@@ -14,6 +15,7 @@ from otolith.api.engine import Engine
 from otolith.api.schemas import ClassifyQuery
 from otolith.api.upload import Upload
 from otolith.audio.blocks import Block
+from otolith.audio.clocks import MAX_CHUNK_BYTES, NO_TIME, read_clock
 from otolith.audio.decoder import Decoder
 from otolith.audio.segments import Window
 from otolith.errors import OtolithError
@@ -30,6 +32,7 @@ class Job:
         self.upload = Upload(request, engine.settings, streamed=streamed)
         self.decoder = Decoder()
         self.analysed_s = 0.0
+        self._head: io.BytesIO | None = io.BytesIO()  # the upload's start, until its clock has been read
 
     @property
     def filename(self) -> str:
@@ -113,10 +116,20 @@ class Job:
 
     def _windows(self, pieces: list[bytes], *, last: bool) -> Iterator[Window]:
         segmenter = self.analysis.segmenter
-        blocks = chain.from_iterable(map(self.decoder.feed, pieces))
+        blocks = chain.from_iterable(map(self._decode, pieces))
         yield from segmenter.feed(self._checked(chain(blocks, self.decoder.finish() if last else ())))
         if last:
             yield from segmenter.finish()
+
+    def _decode(self, piece: bytes) -> Iterator[Block]:
+        if self._head and self._head.tell() < MAX_CHUNK_BYTES:
+            self._head.write(piece)
+        return self.decoder.feed(piece)
+
+    def _read_clock(self, head: io.BytesIO) -> None:
+        self.analysis.set_clock(read_clock(self.filename, head, trailer=False))
+        if self.filename and (note := self.analysis.clock.note) not in ("", NO_TIME):
+            self.decoder.warnings.append(f"{note}: start_time, with a zone, sets the times")
 
     def _checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
         limit = self.engine.settings.max_channels
@@ -127,4 +140,7 @@ class Job:
                     f"{limit} at once: choose one with ?channel=",
                     "too_large",
                 )
+            if self._head:
+                self._read_clock(self._head)
+                self._head = None
             yield block

@@ -33,7 +33,9 @@ class ClassifyQuery(Options):
     threshold: str | None = Field(
         None, description="For all classes (0.7), for each in order (0.7,0.5,...) or for some (clicks=0.7)."
     )
-    filename: str = Field("", max_length=1024, description="Names the upload in messages and logs.")
+    filename: str = Field(
+        "", max_length=1024, description="Names the upload, and gives its start if it marks a time and zone."
+    )
     deployment: str = Field("", max_length=128, description="Names the mooring in logs and metrics.")
 
 

@@ -13,6 +13,12 @@ from otolith.errors import OtolithError
 COMMAND_GROUP = "otolith.commands"
 EXTRA_OF_MODULE = dict.fromkeys(
     ["jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
+) | dict.fromkeys(["distributed", "h5netcdf", "pyarrow", "tenacity", "xarray"], "ingest")
+# These commands share packages with the train extra, but must not send their users to install PyTorch.
+AGILE_COMMANDS = ("agile", "review")
+AGILE_MODULES = (
+    *("filelock", "fsspec", "huggingface_hub", "kagglehub", "matplotlib", "onnx", "PIL", "platformdirs"),
+    *("pooch", "pyarrow", "sklearn", "umap"),
 )
 
 
@@ -69,7 +75,8 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
     except ModuleNotFoundError as error:
-        if not (extra := EXTRA_OF_MODULE.get(error.name or "")):
+        is_agile = error.name in AGILE_MODULES and sys.argv[1] in AGILE_COMMANDS
+        if not (extra := "agile" if is_agile else EXTRA_OF_MODULE.get(error.name or "")):
             raise
         sys.exit(
             f"Error: this command needs {error.name}, from the '{extra}' extra. "

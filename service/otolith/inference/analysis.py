@@ -3,17 +3,28 @@
 import math
 import threading
 from collections.abc import Iterator
-from datetime import UTC, timedelta
 from itertools import islice
 from time import perf_counter
 
+from otolith.audio.clocks import Clock
 from otolith.audio.flags import Flag, level_flags
 from otolith.audio.segments import Segmenter, Tracks, Window
+from otolith.inference.card import Card
 from otolith.inference.model import Model
 from otolith.inference.options import Options, resolve_thresholds
 from otolith.inference.results import Audio, Classification, Header, Latency, ModelId, Segment
 
 SCORE_DECIMALS = 6
+
+
+def bandwidth_warnings(card: Card, sample_rate: int) -> list[str]:
+    limits = zip(card.classes, card.min_bandwidth_hz, strict=True)
+    if not (names := [name for name, needed_hz in limits if sample_rate / 2 < needed_hz]):
+        return []
+    return [
+        f"audio at {sample_rate} Hz holds nothing above {sample_rate / 2:g} Hz, "
+        f"so there are no scores for {', '.join(names)}"
+    ]
 
 
 class Analysis:
@@ -33,11 +44,17 @@ class Analysis:
             self.tracks, window_samples=frontend.window_samples, hop_samples=max(1, hop_samples)
         )
         self._thresholds = resolve_thresholds(options.threshold, model.card)
-        self._given_start = start = options.start_time
-        self._start_time = start.astimezone(UTC) if start and start.utcoffset() is not None else None
+        self._given_start = options.start_time
+        self.set_clock(Clock())
         self._started = perf_counter()
         self._decode_s = self._frontend_s = self._inference_s = 0.0
         self._lock = threading.Lock()
+
+    def set_clock(self, clock: Clock) -> None:
+        """Take the times from the recording's own clock. A start that the caller gave overrides its start."""
+        if start := self._given_start:
+            clock = Clock() if start.utcoffset() is None else clock.moved_to(start)
+        self.clock = clock
 
     def next_batch(self, windows: Iterator[Window]) -> list[Window]:
         """Decoding is lazy, so this is where it happens. A batch that is not full is the last."""
@@ -61,7 +78,7 @@ class Analysis:
                 sample_rate=self.tracks.recorded_rate,
                 channels=self.tracks.recorded_channels,
                 duration_s=self.tracks.duration_s if ended else None,
-                start_time=self._start_time,
+                start_time=self.clock.time_at(0),
             ),
         )
 
@@ -71,14 +88,8 @@ class Analysis:
         return Latency(decode=decode, frontend=frontend, inference=inference, total=total)
 
     def warnings(self) -> list[str]:
-        found = []
-        unheard = zip(self.model.card.classes, self.model.unheard(self._bandwidth_hz), strict=True)
-        if names := [name for name, is_unheard in unheard if is_unheard]:
-            found.append(
-                f"audio at {self.tracks.recorded_rate} Hz holds nothing above {self._bandwidth_hz:g} Hz, "
-                f"so there are no scores for {', '.join(names)}"
-            )
-        if self._given_start and not self._start_time:
+        found = bandwidth_warnings(self.model.card, self.tracks.recorded_rate)
+        if self._given_start and not self.clock.pieces:
             found.append("start_time has no zone, so no times are given: add Z or an offset such as -08:00")
         return found
 
@@ -101,7 +112,7 @@ class Analysis:
             channel=window.channel,
             start_s=window.start_s,
             end_s=window.end_s,
-            time=self._start_time + timedelta(seconds=window.start_s) if self._start_time else None,
+            time=self.clock.time_at(window.start_s),
             scores=scores,
             labels=[
                 None if score is None else 1 if score >= threshold else 0

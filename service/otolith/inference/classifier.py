@@ -4,12 +4,13 @@ import io
 import os
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
-from typing import IO, Any, Unpack
+from typing import IO, Any, Unpack, cast
 
 import numpy as np
 
 from otolith import DEFAULT_MODEL
 from otolith.audio.blocks import Block, array_blocks
+from otolith.audio.clocks import read_clock
 from otolith.audio.decoder import Decoder, pieces
 from otolith.audio.files import StrPath, open_recording
 from otolith.audio.segments import Window
@@ -131,7 +132,10 @@ class Stream(Iterator[Segment]):
         if isinstance(source, np.ndarray):
             last = self._blocks(source)
         elif isinstance(source, io.IOBase) and source.seekable():
-            last = self._decoder.read(source)  # type: ignore[arg-type]
+            file = cast(IO[bytes], source)
+            if file.tell() == 0:
+                self._analysis.set_clock(read_clock(self._decoder.name, file))
+            last = self._decoder.read(file)
         else:
             # The next piece may be long in coming, so each one's rows are given out before asking for it.
             for piece in pieces(source) if is_file else source:

@@ -145,12 +145,11 @@ def read_rows(path: Path) -> Rows:
         bits = np.array([Flags[name] for name in names.values.to_pylist()], np.uint8)
         np.bitwise_or.at(flags, names.value_parent_indices().to_numpy(), bits)
     values = scores.values.to_numpy(zero_copy_only=False).reshape(len(table), -1)
-    return Rows(
-        _record(reader, path),
-        *(column.to_numpy(zero_copy_only=False) for column in (channel, start_s, end_s, time)),
-        flags,
-        values.astype(np.float64).round(SCORE_DECIMALS),
+    channel, start_s, end_s, time = (
+        it.to_numpy(zero_copy_only=False) for it in (channel, start_s, end_s, time)
     )
+    exact = values.astype(np.float64).round(SCORE_DECIMALS)
+    return Rows(_record(reader, path), channel, start_s, end_s, time, flags, exact)
 
 
 def _open(file: pa.NativeFile) -> pq.ParquetReader:

@@ -145,6 +145,8 @@ def attempt(function: Callable[[Item], Result], recording: Item) -> Result | Fai
         outcome = function(recording)
     except Stop:
         raise
+    except (ImportError, SyntaxError) as error:
+        raise Stop(f"a worker's installation is broken: {error}") from None
     except OtolithError as error:
         outcome = Failure(error.cause, str(error))
     except Exception as error:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ import pyarrow as pa
 from otolith.errors import OtolithError
 from otolith.inference.card import Card
 from otolith.ingest.atomic import replacing
+from otolith.ingest.deployment import Deployment
 from otolith.ingest.parts import Record, Rows, read_record, read_rows
 from otolith.ingest.verdicts import Verdicts
 from otolith.progress import warn
@@ -48,6 +49,12 @@ class FailedFile:
     model: str
     cause: str
     message: str
+
+
+class KnownDeployment(NamedTuple):
+    deployment: Deployment
+    roots: list[str]
+    """The folders that it was ingested from."""
 
 
 def digest(*values: Any) -> str:
@@ -140,6 +147,26 @@ class Store:
     def add_part(self, deployment: str, url: str, model: str, content: bytes) -> None:
         self.write(self.segments / part_name(deployment, url, model), content)
         self.clear_failure(deployment, url, model)
+
+    def rename_part(self, old: str, new: str) -> None:
+        (self.segments / old).replace(self.segments / new)
+
+    def deployments(self) -> dict[str, KnownDeployment]:
+        known = (
+            KnownDeployment(Deployment(**it["deployment"]), it["roots"])
+            for it in self.documents("deployments")
+        )
+        return {entry.deployment.name: entry for entry in known}
+
+    def deployment(self, name: str) -> Deployment:
+        known = self.deployments().get(name)
+        return known.deployment if known else Deployment(name=name)
+
+    def add_deployment(self, deployment: Deployment, root: str) -> None:
+        known = self.deployments().get(deployment.name)
+        roots = sorted({root, *(known.roots if known else [])})
+        content = json.dumps({"deployment": deployment.model_dump(mode="json"), "roots": roots}, indent=2)
+        self.write(self.path / "deployments" / f"{digest(deployment.name)}.json", content.encode() + b"\n")
 
     def card(self, name: str, version: str) -> Card:
         with _reading(path := self._card_path(name, version)):

@@ -1,0 +1,1 @@
+"""A store's detections in the formats of other programs."""

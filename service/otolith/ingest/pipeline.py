@@ -1,0 +1,234 @@
+"""Brings a store up to date with a source, once or for as long as files arrive."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, NoReturn
+
+from otolith import DEFAULT_MODEL
+from otolith.errors import OtolithError
+from otolith.inference import Device
+from otolith.inference.options import Options
+from otolith.ingest.deployment import Deployment
+from otolith.ingest.identity import choose_deployment, find_stored, is_gone, is_within
+from otolith.ingest.labelling import Labeller, ModelChoice, Part, Retimer, Scorer, Task
+from otolith.ingest.local import LocalScorer, local_model
+from otolith.ingest.parts import Record
+from otolith.ingest.runner import Failure, Runner
+from otolith.ingest.sources import Recording, Shard, file_name, list_recordings, source_root
+from otolith.ingest.store import FailedFile, Store, part_name
+from otolith.ingest.timing import timing_digest
+from otolith.progress import console, report_error, warn
+from otolith.text import printable
+
+RETRY_S = 600  # how long `watch` leaves a file that failed and has not changed
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    out: Path
+    models: Sequence[str] = (DEFAULT_MODEL,)
+    options: Options = field(default_factory=Options)
+    deployment: Deployment | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """Values of the deployment that were given as options."""
+    exclude: Sequence[str] = ()
+    shard: Shard = field(default_factory=Shard)
+    server: str | None = None
+    retries: int = 6
+    device: Device = "auto"
+    watch: bool = False
+
+
+@dataclass
+class Summary:
+    deployment: str
+    counts: Counter[str]
+    """Files by state: `done` before this run, `labelled`, `retimed` or `failed` in it, and `waiting`."""
+    excluded: int
+    failures: list[FailedFile]
+    """All that are outstanding in the store, or in this shard of it."""
+    records: list[Record]
+    """Of the deployment, or of this shard of it."""
+    outdated: int
+    """Files whose times follow earlier settings of the deployment."""
+
+
+class Ingestion:
+    """Making one checks the request and opens the store. `run` and `watch` do the work."""
+
+    def __init__(self, request: Request, runner: Runner) -> None:
+        self._request, self._runner = request, runner
+        self._states: dict[str, str] = {}
+        self._listed = self._list(allow_empty=request.watch)
+        self._models = _choose_models(request)
+        self._scoring = {model.name: model.scoring_digest(request.options) for model in self._models}
+        self._root = root = source_root(request.source)
+        self.store = store = Store.create(request.out)
+        self._records = {record.part: record for record in store.records(skip_damaged=True)}
+        stored = find_stored(self._listed, self._records.values())
+        holders = {record.deployment for _, record in stored}
+        self.deployment = choose_deployment(store, root, holders, request.deployment, request.overrides)
+        store.add_deployment(self.deployment, root)
+        for model in self._models:
+            store.add_card(model.name, model.card)
+        self._adopt(stored)
+
+    def run(self) -> None:
+        self._update(self._mine(self._listed))
+
+    def watch(self, *, poll_s: float, settle_s: float) -> NoReturn:
+        """A file is read once it has stayed the same for `settle_s`."""
+        due: dict[Recording, float] = {}
+        while True:
+            now = time.monotonic()
+            due = {recording: due.get(recording, now + settle_s) for recording in self._mine(self._listed)}
+            settled = [recording for recording, when in due.items() if when <= now]
+            labelled = self._update(settled)
+            due |= dict.fromkeys(settled, time.monotonic() + RETRY_S)
+            if labelled:
+                console.print(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} labelled {labelled}")
+            time.sleep(poll_s)
+            try:
+                self._listed = self._list(allow_empty=True)
+            except OtolithError as error:
+                warn(str(error))
+
+    def summary(self) -> Summary:
+        holds, timing = self._request.shard.holds, timing_digest(self.deployment)
+        records = [
+            record
+            for record in self._records.values()
+            if record.deployment == self.deployment.name and holds(record.url)
+        ]
+        counts = Counter(self._states.get(recording.url, "waiting") for recording in self._mine(self._listed))
+        failures = [failure for failure in self.store.failures() if holds(failure.url)]
+        outdated = {record.url for record in records if not record.timing.startswith(timing)}
+        return Summary(self.deployment.name, counts, self._excluded, failures, records, len(outdated))
+
+    def _list(self, *, allow_empty: bool) -> list[Recording]:
+        found = list_recordings(self._request.source, allow_empty=allow_empty)
+        wanted = [recording for recording in found if not self._is_excluded(recording.url)]
+        self._excluded = len(found) - len(wanted)
+        if not wanted and not allow_empty:
+            raise OtolithError(f"--exclude leaves none of the {len(found)} recordings", "no_audio")
+        return wanted
+
+    def _is_excluded(self, url: str) -> bool:
+        return any(fnmatch(url, it) or fnmatch(url, f"*/{it}") for it in self._request.exclude)
+
+    def _mine(self, recordings: list[Recording]) -> list[Recording]:
+        return [recording for recording in recordings if self._request.shard.holds(recording.url)]
+
+    def _adopt(self, stored: list[tuple[Recording, Record]]) -> None:
+        """Take over the parts of files that moved or had another deployment, so that none counts twice."""
+        for recording, record in stored:
+            name = part_name(self.deployment.name, recording.url, record.model)
+            if name not in self._records and self._request.shard.holds(recording.url):
+                self.store.rename_part(record.part, name)
+                self._records.pop(record.part)
+                self._records[name] = replace(record, part=name, timing="")
+
+    def _update(self, recordings: list[Recording]) -> int:
+        """Returns how many files were labelled."""
+        if not recordings:
+            return 0
+        self._drop_settled_failures(recordings)
+        to_label, to_retime = self._plan(recordings)
+        self._states = {recording.url: "done" for recording in recordings} | self._states
+        self._states |= {task.url: "waiting" for task in to_label}
+        with Runner(self._runner.jobs) as beside_the_store:
+            retimer = Retimer(self.deployment, self.store.segments)
+            self._store_all(beside_the_store, retimer, to_retime, "Retiming", "retimed")
+        request = self._request
+        scorer = self._scorer(len(to_label))
+        labeller = Labeller(self.deployment, self._models, request.options, scorer, request.watch)
+        self._store_all(self._runner, labeller, to_label, "Labelling", "labelled")
+        return sum(self._states[task.url] == "labelled" for task in to_label)
+
+    def _plan(self, recordings: list[Recording]) -> tuple[list[Task], list[Task]]:
+        """The files that need scores, and those that need only new times."""
+        wanted = self._scoring
+        others = {record.model for record in self._records.values()} - set(wanted)
+        timing = timing_digest(self.deployment)
+        to_label, to_retime = [], []
+        for recording in recordings:
+            label, retime = [], []
+            for model in [*wanted, *others]:
+                record = self._records.get(part_name(self.deployment.name, recording.url, model))
+                if record and _is_current(record, recording, wanted.get(model)):
+                    if (record.timing, record.url) != (timing + recording.log_fingerprint, recording.url):
+                        retime.append(model)
+                elif model in wanted:
+                    label.append(model)
+            if label:
+                to_label.append(Task(**vars(recording), models=tuple(label)))
+            if retime:
+                to_retime.append(Task(**vars(recording), models=tuple(retime)))
+        return to_label, to_retime
+
+    def _scorer(self, files: int) -> Scorer:
+        request, runner = self._request, self._runner
+        if request.server:
+            from otolith.ingest.server import ServerScorer
+
+            return ServerScorer(request.server, request.retries, self.deployment.name)
+        return LocalScorer(request.device, 1 if runner.scheduler else max(1, runner.jobs // max(1, files)))
+
+    def _store_all(
+        self,
+        runner: Runner,
+        function: Callable[[Task], list[Part] | Failure],
+        tasks: list[Task],
+        description: str,
+        state: str,
+    ) -> None:
+        name = self.deployment.name
+        for task, outcome in runner.run(function, tasks, description):
+            if isinstance(outcome, Failure):
+                self._states[task.url] = "failed"
+                report_error(f"{printable(task.url)}: {outcome.message}")
+                for model in task.models:
+                    self.store.add_failure(FailedFile(name, task.url, model, outcome.cause, outcome.message))
+                continue
+            for record, content in outcome:
+                self.store.add_part(name, task.url, record.model, content)
+                self._records[record.part] = record
+            self._states[task.url] = state
+
+    def _drop_settled_failures(self, recordings: list[Recording]) -> None:
+        """Those of files that have good rows, are now this deployment's, or were excluded or removed."""
+        name, by_url = self.deployment.name, {recording.url: recording for recording in recordings}
+        names = {recording.name for recording in recordings}
+        for failure in self.store.failures():
+            if recording := by_url.get(failure.url):
+                record = self._records.get(part_name(name, failure.url, failure.model))
+                is_done = record and _is_current(record, recording, self._scoring.get(failure.model))
+                settled = failure.deployment != name or is_done
+            else:
+                # A file on another disk, which is merely unplugged, is still outstanding.
+                is_ours = is_within(failure.url, self._root) or file_name(failure.url) in names
+                is_out = self._is_excluded(failure.url) or (is_ours and is_gone(failure.url))
+                settled = failure.deployment == name and is_out
+            if settled:
+                self.store.clear_failure(failure.deployment, failure.url, failure.model)
+
+
+def _is_current(record: Record, recording: Recording, scoring: str | None) -> bool:
+    return record.fingerprint == recording.fingerprint and scoring in (None, record.scoring)
+
+
+def _choose_models(request: Request) -> tuple[ModelChoice, ...]:
+    names = list(dict.fromkeys(request.models))
+    if request.server:
+        from otolith.ingest.server import ServerScorer
+
+        return tuple(ServerScorer(request.server, request.retries).models(names))
+    models = tuple(map(local_model, names))
+    if twice := [name for name, times in Counter(model.name for model in models).items() if times > 1]:
+        raise OtolithError(f"two models are named {twice[0]}: rename one of the folders")
+    return models
