@@ -1,0 +1,1 @@
+"""The labelling page, which serves an agile project or a results store."""
