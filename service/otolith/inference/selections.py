@@ -34,7 +34,7 @@ def write_raven(files: Iterable[FileEvents], out: TextIO) -> None:
     out.write("\t".join(RAVEN_COLUMNS) + "\n")
     selections = count(1)
     for offset_s, file, labels in _end_to_end(files):
-        band_and_path = f"0\t{file.sample_rate / 2}\t{_cell(printable(file.path))}"
+        band_and_path = f"0.0\t{file.sample_rate / 2}\t{_cell(printable(file.path))}"
         out.writelines(
             f"{next(selections)}\tSpectrogram 1\t{channel}\t"
             f"{offset_s + start_s:.9f}\t{offset_s + end_s:.9f}\t"

@@ -47,10 +47,10 @@ def choose_deployment(
     known = store.deployments()
     name = overrides.get("name") or (described.name if described else "")
     if not name:
-        around = {it for it, (_, roots) in known.items() if any(is_within(root, other) for other in roots)}
+        same_root = {it for it, (_, roots) in known.items() if root in roots}
         inside = {it for it, (_, roots) in known.items() if any(is_within(other, root) for other in roots)}
-        candidates = holders or around
-        if holders & inside - around or len(candidates) > 1:
+        candidates = holders or same_root
+        if holders & inside - same_root or len(candidates) > 1:
             raise OtolithError(
                 f"this source overlaps the store's {', '.join(sorted(candidates))}: "
                 "say which deployment it is with --name, or ingest each one's folder by itself"

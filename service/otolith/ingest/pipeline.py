@@ -1,5 +1,6 @@
 """Brings a store up to date with a source, once or for as long as files arrive."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,7 +25,8 @@ from otolith.ingest.timing import timing_digest
 from otolith.progress import console, report_error, warn
 from otolith.text import printable
 
-RETRY_S = 600  # how long `watch` leaves a file that failed and has not changed
+PASSING_CAUSES = ("unreadable", "crashed", "internal")
+RETRY_S = 600  # how long `watch` leaves a file that failed for one of those, unless it changes
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ class Ingestion:
             due = {recording: due.get(recording, now + settle_s) for recording in self._mine(self._listed)}
             settled = [recording for recording, when in due.items() if when <= now]
             labelled = self._update(settled)
-            due |= dict.fromkeys(settled, time.monotonic() + RETRY_S)
+            passing = (
+                {it.url for it in self.store.failures() if it.cause in PASSING_CAUSES} if settled else ()
+            )
+            due |= {it: time.monotonic() + RETRY_S if it.url in passing else math.inf for it in settled}
             if labelled:
                 console.print(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} labelled {labelled}")
             time.sleep(poll_s)

@@ -18,11 +18,16 @@ REMEDIES = {
 def failed_files(failures: Iterable[FailedFile], records: Iterable[Record]) -> list[tuple[str, str]]:
     """Each file and cause once, however many models it failed for."""
     stored = {(record.deployment, record.url, record.model) for record in records}
-    problems = set()
-    for failure in failures:
-        kept = "; its earlier rows are kept" * ((failure.deployment, failure.url, failure.model) in stored)
-        problems.add((printable(failure.url), f"{printable(failure.message)} [{failure.cause}]{kept}"))
-    return sorted(problems)
+    grouped: dict[tuple[str, str, str], list[FailedFile]] = {}
+    for failure in sorted(failures):
+        grouped.setdefault((failure.url, failure.message, failure.cause), []).append(failure)
+    problems = []
+    for (url, message, cause), group in sorted(grouped.items()):
+        models = ", ".join(dict.fromkeys(failure.model for failure in group))
+        is_kept = any((failure.deployment, url, failure.model) in stored for failure in group)
+        problem = f"{message}{'; its earlier rows are kept' * is_kept} [{cause}, for {models}]"
+        problems.append((printable(url), printable(problem)))
+    return problems
 
 
 def damaged_files(records: Iterable[Record]) -> list[tuple[str, str]]:

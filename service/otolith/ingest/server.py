@@ -136,7 +136,7 @@ def _refusal(problem: Problem) -> Exception:
     if problem.status in BUSY_STATUSES:
         return Unavailable(problem.detail)
     if problem.status == httpx.codes.NOT_FOUND:
-        return Stop(f"the server answered: {problem.detail}")
+        return Stop(f"the server answered 404 ({problem.detail}): check --server")
     return OtolithError(problem.detail, problem.cause)  # type: ignore[arg-type]
 
 

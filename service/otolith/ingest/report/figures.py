@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 from matplotlib import colormaps, dates, ticker
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.signal import spectrogram
@@ -12,6 +13,7 @@ from scipy.signal import spectrogram
 from otolith.ingest.presence import DAY, Presence, PresenceRule
 
 NO_EFFORT, CONFIRMED, PRESENT, BELOW_RULE, EFFORT = "#d9d9d9", "#0b6e4f", "#2b7bba", "#f0b060", "#666666"
+BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 64)))  # one minute must differ from none
 SPECTROGRAM_COLUMNS = 400
 DYNAMIC_RANGE_DB = 60
 
@@ -22,7 +24,7 @@ def presence_figure(presence: Presence, index: int, rule: PresenceRule) -> str:
     edges = days.edges / DAY + rule.utc_offset_h / 24  # Matplotlib's dates are days since 1970
     figure = Figure(figsize=(10, 5.2))
     grid = figure.add_gridspec(
-        3, 2, height_ratios=[2, 3, 1], width_ratios=[60, 1], left=0.07, right=0.93, top=0.93, bottom=0.09,
+        3, 2, height_ratios=[2, 3, 1], width_ratios=[60, 1], left=0.09, right=0.93, top=0.93, bottom=0.09,
         hspace=0.15, wspace=0.03,
     )  # fmt: skip
     daily = figure.add_subplot(grid[0, 0])
@@ -46,7 +48,7 @@ def presence_figure(presence: Presence, index: int, rule: PresenceRule) -> str:
 
     share = 100 * hours.positive_minutes[:, index] / np.maximum(1, hours.effort_minutes[:, index])
     image = hourly.imshow(
-        share.reshape(-1, 24).T, colormaps["Blues"].with_extremes(bad=NO_EFFORT, under="white"),
+        share.reshape(-1, 24).T, BLUES.with_extremes(bad=NO_EFFORT, under="white"),
         vmin=1e-6, vmax=max(10, np.nan_to_num(share).max()), extent=(edges[0], edges[-1], 0, 24),
         origin="lower", aspect="auto", interpolation="nearest",
     )  # fmt: skip

@@ -74,7 +74,6 @@ def _section(
         "recorded_h": sum(record.duration_s for record in model.records) / 3600,
         "untimed": sum(not record.pieces for record in model.records),
         "presence": presence,
-        "span": presence and [iso_time(presence.days.edges[at]) for at in (0, -1)],
         "classes": classes,
         "pairs": cooccurrence(presence, detections.classes) if presence else [],
     }
