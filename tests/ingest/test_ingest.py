@@ -203,6 +203,7 @@ def test_deck_time_and_calibration_tones_are_neither_effort_nor_detections(inges
     [
         ("timezone = 'UTC'", "'timezone' is not one of name, site"),
         ("zone = UTC", "is not TOML"),
+        ("", "is empty"),
         ("zone = 'CST'", "'CST' is not a zone"),
         ("in_water = 2024-05-01T12:00:00", "with a zone"),
         ("in_water = 2024-05-01", "with a zone"),

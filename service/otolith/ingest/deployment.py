@@ -65,6 +65,8 @@ class Deployment(BaseModel):
 def read_deployment(path: Path) -> Deployment:
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
+        if not values:
+            raise OtolithError("the file is empty")
         if unknown := [key for key in values if key not in Deployment.model_fields]:
             raise OtolithError(f"{unknown[0]!r} is not one of {', '.join(Deployment.model_fields)}")
         return Deployment().updated(values)
