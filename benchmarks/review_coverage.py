@@ -3,7 +3,7 @@
 Each run plays a whole review as the page does, in batches, and takes the figures at the threshold that
 the review itself chose.
 
-    python benchmarks/review_coverage.py [--runs 300] [--verdicts 200]
+    python benchmarks/review_coverage.py [--runs 200] [--verdicts 200]
 """
 
 import argparse
@@ -26,15 +26,19 @@ class Corpus(NamedTuple):
     """Between the mean scores of positives and negatives, in the negatives' standard deviations."""
     hidden: float = 0
     """The share of positives that score like negatives."""
+    trained_on: int = 0
+    """Windows near the boundary that were labelled before the review."""
 
 
 CORPORA = [
     Corpus("30% of 1,000", 1000, 0.3, 3),
+    Corpus("30% of 1,000, 150 labelled before", 1000, 0.3, 3, trained_on=150),
     Corpus("30% of 20,000, weak detector", 20_000, 0.3, 1.5),
     Corpus("10% of 20,000", 20_000, 0.1, 3.5),
     Corpus("10% of 20,000, a fifth unheard", 20_000, 0.1, 4, hidden=0.2),
     Corpus("3% of 20,000", 20_000, 0.03, 4),
     Corpus("1% of 20,000", 20_000, 0.01, 4),
+    Corpus("1% of 20,000, weak detector", 20_000, 0.01, 2.5),
     Corpus("0.1% of 100,000, a fifth unheard", 100_000, 0.001, 5, hidden=0.2),
 ]
 
@@ -47,9 +51,13 @@ def play(corpus: Corpus, verdicts: int, rng: np.random.Generator) -> tuple[Findi
     survey = Survey(scores, rng.random(corpus.windows))
     reviewed: dict[int, float] = {}
     threshold = corpus.separation / 2
+    nearest = np.argsort(np.abs(scores - threshold))[: corpus.trained_on].tolist()
+    known = {window: float(truth[window]) for window in nearest}
     for _ in range(verdicts // BATCH):
-        reviewed |= {window: float(truth[window]) for window in survey.draw(BATCH, reviewed, {}, threshold)}
-        sample = survey.sample(reviewed, {})
+        reviewed |= {
+            window: float(truth[window]) for window in survey.draw(BATCH, reviewed, known, threshold)
+        }
+        sample = survey.sample(reviewed, known)
         threshold = best_threshold(survey, sample) or threshold
     found = findings(survey, sample, threshold, by_band=False)
     flagged = scores >= found.threshold
@@ -79,7 +87,7 @@ def measure(corpus: Corpus, runs: int, verdicts: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--verdicts", type=int, default=200)
     options = parser.parse_args()
     print_table(

@@ -17,10 +17,12 @@ from scipy.signal import lfilter
 from typer.testing import CliRunner
 
 from otolith.cli import app
+from otolith.ingest.store import Store
 from otolith_training.agile.page.schemas import Marking, Wanted
 from otolith_training.agile.page.server import Workspace, create_app
 from otolith_training.agile.project import Project
 from otolith_training.agile.project_desk import ProjectDesk
+from runtime.kit import encode, scene, tone_bundle
 
 RATE = 4000
 WINDOW_S = 3
@@ -117,7 +119,7 @@ class Site:
 @contextmanager
 def page_server(workspace):
     """The page's address, on a server in this process."""
-    server = uvicorn.Server(uvicorn.Config(create_app(workspace), log_level="warning"))
+    server = uvicorn.Server(uvicorn.Config(create_app(workspace), lifespan="off", log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
@@ -145,3 +147,19 @@ def api(url, sound=0):
     """A client for one sound of the page at an address."""
     run = httpx.get(f"{url}api/session", trust_env=False).json()["run"]
     return httpx.Client(base_url=f"{url}api/{run}/{sound}", trust_env=False, timeout=120)
+
+
+def tone_store(folder, scripts):
+    """A store of the `tones` model, with a recording on each day of May 2024 for each script of `scene`."""
+    for day, script in enumerate(scripts, 1):
+        path = folder / "mooring" / f"202405{day:02}T235955Z.wav"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(encode(scene(script, seed=day)))
+    model = tone_bundle(folder / "tones").path
+    assert (
+        otolith(
+            "ingest", folder / "mooring", "--out", folder / "store", "--model", model, "--jobs", 1
+        ).exit_code
+        == 0
+    )
+    return Store(folder / "store")

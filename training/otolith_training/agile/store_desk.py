@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from otolith.errors import OtolithError
+from otolith.ingest.detections import Detections
 from otolith.ingest.parts import SCORE_DECIMALS, Rows
 from otolith.ingest.sources import file_name
 from otolith.ingest.store import Store, StoredModel
@@ -32,11 +33,11 @@ class StoreReview:
     """A model's rows in a store. Its classes share one log of verdicts, and so one history to undo."""
 
     def __init__(
-        self, store: Store, model: StoredModel, *, threshold: float | None = None, utc_offset_h: float = 0
+        self, store: Store, model: StoredModel, *, threshold: str | None = None, utc_offset_h: float = 0
     ) -> None:
-        self.store, self.model, self.threshold = store, model, threshold
+        self.store, self.model = store, model
+        self.detections = Detections.of(store, model, threshold)
         self.utc_offset = np.timedelta64(timedelta(hours=utc_offset_h))
-        self.window_s = model.card.frontend.window_samples / model.card.frontend.sample_rate
         self.purpose = f"review of {model.card.version}"
         self.history: list[tuple[str, list[int]]] = []
 
@@ -76,8 +77,8 @@ class StoreDesk(Desk):
         self.name, self._review = name, review
         card, records = review.model.card, review.model.records
         column = card.classes.index(name)
-        self.fixed_threshold = card.thresholds[column] if review.threshold is None else review.threshold
-        self._day_numbers: dict[str, int] = {}
+        self.fixed_threshold = review.detections.thresholds[column]
+        self._day_numbers: dict[tuple[str, str], int] = {}
         self._several = len({record.deployment for record in records}) > 1
         batches = track(review.store.batches(records), f"Reading {name}", len(records))
         places, logits = zip(*(self._scored(rows, column) for rows in batches), strict=True)
@@ -91,10 +92,10 @@ class StoreDesk(Desk):
             [record.url for record in records],
             [len(each) for each in places],
             np.concatenate(places),
-            review.window_s,
+            review.detections.window_s,
         )
-        self._day_names = list(self._day_numbers)
-        top_hz = min(max(record.sample_rate for record in records), card.frontend.sample_rate) / 2
+        self._day_names = [name for name, _ in self._day_numbers]
+        top_hz = min(max(record.sample_rate for record in records) / 2, review.detections.band_hz[1])
         self.band_hz = 0, min(top_hz, max(LEAST_TOP_HZ, 4 * card.min_bandwidth_hz[column]))
         if card.embedder and card.embedder.high_hz:
             self.band_hz = card.embedder.low_hz or 0, card.embedder.high_hz
@@ -165,11 +166,12 @@ class StoreDesk(Desk):
         dates, date_of_row = np.unique(
             (rows.time[kept] + self._review.utc_offset).astype("M8[D]"), return_inverse=True
         )
-        site = f" {rows.record.deployment}" if self._several else ""
-        names = [
-            f"undated {printable(rows.record.url)}" if np.isnat(date) else f"{date}{site}" for date in dates
+        url, site = rows.record.url, f" {rows.record.deployment}" if self._several else ""
+        # A recording whose time is unknown stands for a day.
+        days = [
+            (printable(file_name(url)), url) if np.isnat(date) else (f"{date}{site}", "") for date in dates
         ]
-        numbers = [self._day_numbers.setdefault(name, len(self._day_numbers)) for name in names]
+        numbers = [self._day_numbers.setdefault(day, len(self._day_numbers)) for day in days]
         places["day"] = np.array(numbers, int)[date_of_row]
         return places, to_logits(rows.scores[kept, column])
 

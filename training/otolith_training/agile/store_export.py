@@ -19,7 +19,11 @@ def verdict_table(review: StoreReview, classes: list[str]) -> SegmentTable:
     cells: dict[tuple[int, float, float, int], np.ndarray] = {}
     for number, verdict in review.verdicts():
         if verdict.label in classes and verdict.present is not None:
-            key = number, *heard_span(verdict.start_s, verdict.end_s, review.window_s), verdict.channel
+            key = (
+                number,
+                *heard_span(verdict.start_s, verdict.end_s, review.detections.window_s),
+                verdict.channel,
+            )
             cells.setdefault(key, np.full(len(classes), np.nan))[classes.index(verdict.label)] = (
                 verdict.present
             )

@@ -11,9 +11,6 @@ DEFAULT_PORT = 3001
 ProjectArgument = Annotated[Path, Argument(metavar="DIR", help="A folder that `otolith agile start` made.")]
 PortOption = Annotated[int, Option(min=0, max=65535, help="On this machine alone. 0 takes a free port.")]
 BrowserOption = Annotated[bool, Option(help="Open the page in the default browser.")]
-ThresholdOption = Annotated[
-    float | None, Option(min=1e-6, max=1, help="The score from which a window is a detection.")
-]
 
 app = typer.Typer(
     name="agile",
@@ -102,7 +99,9 @@ def export(
     out: Annotated[Path | None, Option(metavar="BUNDLE", help="Write the detector here.")] = None,
     labels: Annotated[Path | None, Option(metavar="DIR", help="Write Raven tables and clips here.")] = None,
     sound: Annotated[list[str] | None, Option(metavar="NAME", help="Repeatable. By default, all.")] = None,
-    threshold: ThresholdOption = None,
+    threshold: Annotated[
+        float | None, Option(min=1e-6, max=1, help="A score, in place of the review's.")
+    ] = None,
 ) -> None:
     """Write the detector as a bundle, the labels as Raven tables and clips, or both."""
     from otolith_training.agile.export import check_empty, export_detector, export_labels

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
-from otolith_training.commands.agile import DEFAULT_PORT, BrowserOption, PortOption, ThresholdOption
+from otolith.cli.results import DeploymentName, ModelName, StorePath, Threshold, UtcOffset
+from otolith_training.commands.agile import DEFAULT_PORT, BrowserOption, PortOption
 
 
 def review(
-    store: Annotated[Path, typer.Argument(metavar="STORE", help="A folder that `otolith ingest` wrote.")],
-    model: Annotated[str | None, Option(metavar="NAME[@VERSION]", help="If the store has several.")] = None,
-    deployment: Annotated[str | None, Option(metavar="NAME", help="By default, all of them.")] = None,
+    store: StorePath,
+    model: ModelName = None,
+    deployment: DeploymentName = None,
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Repeatable. By default, all of them.")
     ] = None,
-    threshold: ThresholdOption = None,
-    utc_offset_h: Annotated[float, Option(min=-14, max=14, help="The zone in which days begin.")] = 0,
+    threshold: Threshold = None,
+    utc_offset_h: UtcOffset = 0,
     export: Annotated[
         Path | None, Option(metavar="TABLE", help="Write the verdicts as a segment table, and open no page.")
     ] = None,

@@ -10,10 +10,12 @@ import soxr
 from matplotlib import colormaps
 from PIL import Image
 from scipy.fft import irfft, rfft
+from scipy.ndimage import gaussian_filter
 from scipy.signal import windows, zoom_fft
 
 WIDTH, HEIGHT = 480, 240
-FLOOR_DB, LEAST_RANGE_DB = -4, 22  # about the median, so that a window of plain noise stays dark
+FLOOR_DB, LEAST_RANGE_DB = -2, 20  # about the median, so that a window of plain noise stays dark
+CALMING_PIXELS = 1.2  # noise speckles less
 PALETTE = colormaps["magma"](np.arange(256), bytes=True)[:, :3].tobytes()
 
 Playback = Literal["shifted", "scaled", "recorded"]
@@ -28,7 +30,8 @@ def spectrogram(
 ) -> np.ndarray:
     """Brightness from 0 to 1, (HEIGHT, WIDTH), with the lowest frequency in the last row.
 
-    `flatten` measures each frequency against its own median, which removes steady noise, and choruses too.
+    Steady sound is halved in decibels, so that the sea's slope hides nothing and a chorus still shows.
+    `flatten` removes it.
     """
     low_hz, high_hz = band_hz
     frequencies = np.linspace(low_hz, high_hz, HEIGHT, endpoint=False)
@@ -47,8 +50,10 @@ def spectrogram(
     padded = np.pad(signal, length, mode="reflect" if len(signal) else "constant")
     frames = padded[starts[:, None] + np.arange(length) + length // 2] * windows.hann(length)
     power = np.abs(zoom_fft(frames, [low_hz, high_hz], HEIGHT, fs=rate)) ** 2
-    level_db = 10 * np.log10(power.reshape(WIDTH, per_column, HEIGHT).mean(axis=1).T[heard] + 1e-30)
-    level_db -= np.median(level_db, axis=1 if flatten else None, keepdims=True)
+    power = gaussian_filter(power.reshape(WIDTH, per_column, HEIGHT).mean(axis=1).T[heard], CALMING_PIXELS)
+    level_db = 10 * np.log10(power + 1e-30)
+    level_db -= (1 if flatten else 0.5) * np.median(level_db, axis=1, keepdims=True)
+    level_db -= np.median(level_db)
     top_db = max(LEAST_RANGE_DB, np.quantile(level_db, 0.999))
     picture[heard] = np.clip((level_db - FLOOR_DB) / (top_db - FLOOR_DB), 0, 1)
     return picture[::-1]

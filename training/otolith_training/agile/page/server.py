@@ -186,7 +186,7 @@ def serve(workspace: Workspace, port: int, browser: bool) -> None:
         if browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         config = uvicorn.Config(
-            create_app(workspace), ws="none", log_level="warning", timeout_graceful_shutdown=2
+            create_app(workspace), lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=2
         )
         uvicorn.Server(config).run([listener])
 

@@ -58,7 +58,7 @@ export function learningCurve(points) {
     72,
     "Learning curve",
     ...[0, 0.5, 1].flatMap((at) => [line("rule", 24, y(at), WIDTH - 30, y(at)), text(19, y(at) + 3, "end", at)]),
-    ...ticks([0, most]).map((labels) => text(x(labels), 70, labels ? "middle" : "start", labels || "labels")),
+    ...ticks([0, most]).map((labels) => text(x(labels), 70, "middle", labels || "labels")),
     svg("polyline", { class: "line", points: places.join(" ") }),
     ...places.map(([cx, cy]) => svg("circle", { class: "dot target", cx, cy, r: 2.5 })),
     text(lastX + 6, lastY + 3, "start", points.at(-1).average_precision.toFixed(2)),

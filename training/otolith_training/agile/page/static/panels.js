@@ -19,7 +19,7 @@ function figure(name, { value, low, high }, format, bound) {
 
 function bandRow({ lowest_score, windows, reviewed, targets, precision }) {
   const interval = precision ? `${share(precision.value)} (${share(precision.low)}–${share(precision.high)})` : "";
-  const cells = [score(sigmoid(lowest_score)), whole(windows), `${targets} of ${reviewed}`, interval];
+  const cells = [score(sigmoid(lowest_score)), whole(windows), reviewed ? `${targets} of ${reviewed}` : "–", interval];
   return html("tr", {}, ...cells.map((cell) => html("td", {}, cell)));
 }
 
@@ -34,8 +34,8 @@ export function showFindings(found, advice) {
     : [hint("The figures appear once every score band has two verdicts. About 200 verdicts make a good review.")];
   byId("figures").replaceChildren(...figures);
   byId("review-note").textContent = [
-    `${whole(found.detections)} of ${whole(found.windows)} windows reach the threshold, ${score(sigmoid(found.threshold))}.`,
-    `${whole(found.reviewed)} were drawn at random and judged.`,
+    `${whole(found.detections)} of ${whole(found.windows)} windows reach the threshold (${score(sigmoid(found.threshold))}).`,
+    `The random sample has ${whole(found.reviewed)} verdicts.`,
     recall?.value === null ? "The sound is too rare for so few verdicts to bound what was missed." : "",
     advice,
   ].join(" ");
