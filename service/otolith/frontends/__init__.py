@@ -4,10 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from otolith.frontends.band import BandSpectrogram
+from otolith.frontends.magnitude import MagnitudePcen
 from otolith.frontends.pcen import LevelFreePcen, PaperPcen
 from otolith.frontends.waveform import Waveform
+from otolith.frontends.zoom import Zoom
 
-FrontEnd = Annotated[PaperPcen | LevelFreePcen | BandSpectrogram | Waveform, Field(discriminator="kind")]
+FrontEnd = Annotated[PaperPcen | LevelFreePcen | MagnitudePcen | Waveform | Zoom, Field(discriminator="kind")]
 
-__all__ = ["BandSpectrogram", "FrontEnd", "LevelFreePcen", "PaperPcen", "Waveform"]
+__all__ = ["FrontEnd", "LevelFreePcen", "MagnitudePcen", "PaperPcen", "Waveform", "Zoom"]

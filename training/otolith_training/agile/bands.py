@@ -1,11 +1,26 @@
 """Band fitting: the frequencies and the window length at which an embedder hears an example."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from scipy.ndimage import label, uniform_filter1d
 
-from otolith.errors import OtolithError
+from otolith.errors import OtolithError, describe
+from otolith.frontends.mel import MelSpectrogram
+
+GRID_HZ = 1000.0  # a fitted band ends at this times a power of two
+OCTAVES = 5
+TOP_OVER_CENTRE = 4.0  # room above the sound's centre for its harmonics, and for others of its kind
+WINDOWS_S = (3.0, 6.0, 12.0, 24.0, 48.0)
+FEWEST_CYCLES = 1500  # of the band's top in a window: fewer could not fill a spectrogram
+SHORTEST_EXAMPLE = 64  # samples
+FRAME_S = 0.128
+BANDS_PER_OCTAVE = 6
+NOISE_SPREADS = 2.5  # how far above its band's usual level a sound must rise to count
+SLIGHT_EXCESS = 10.0  # in cells of the spectrogram: noise alone gives less
 
 
 class Band(BaseModel):
@@ -14,8 +29,23 @@ class Band(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     low_hz: float | None = Field(None, ge=0)
-    high_hz: float | None = Field(None, gt=0)
-    window_s: float | None = Field(None, gt=0)
+    high_hz: float | None = Field(None, ge=1, le=1e6)
+    window_s: float | None = Field(None, ge=0.01, le=600)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.low_hz is not None and (self.high_hz is None or self.low_hz >= self.high_hz):
+            raise ValueError("low_hz must be below high_hz")
+        return self
+
+
+class Sound(NamedTuple):
+    """The most prominent sound in a clip."""
+
+    centre_hz: float
+    top_hz: float
+    start_s: float
+    end_s: float
 
 
 def fit_band(
@@ -27,10 +57,82 @@ def fit_band(
     window_s: float | None = None,
     shift: bool = True,
 ) -> Band:
-    """The band and window for an example, on a grid coarse enough that similar sounds share embeddings."""
-    if not shift:
-        return Band(window_s=window_s)
-    low_hz, high_hz = limits_hz or (1000 / 32, 1000)
-    if not 0 <= low_hz < high_hz:
-        raise OtolithError("A band runs from a low frequency to a higher one.")
-    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s or 3.0)
+    """The band and window for an example, on a grid coarse enough that similar sounds share embeddings.
+
+    `background` is other audio of the same recording. `limits_hz` and `window_s` are taken as they are.
+    Without `shift` nothing is fitted, as in the paper.
+    """
+    if limits_hz and not shift:
+        raise OtolithError("A band was given, but band fitting is turned off. Choose one of the two.")
+    low_hz, high_hz = limits_hz or (None, None)
+    try:
+        given = Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s)
+    except ValidationError as error:
+        raise OtolithError(f"The band or the window cannot be used: {describe(error)}.") from None
+    if low_hz and low_hz >= sample_rate / 2:
+        raise OtolithError(
+            f"The band starts at {low_hz:g} Hz, but the example ends at {sample_rate / 2:g} Hz."
+        )
+    if not shift or (limits_hz and window_s):
+        return given
+    if len(example) < SHORTEST_EXAMPLE:
+        raise OtolithError(f"The example has only {len(example)} samples.")
+    if not np.isfinite(example).all() or np.ptp(example) == 0:
+        raise OtolithError("The example is silent, or its samples are not numbers.")
+
+    sound = find_sound(example, sample_rate, background)
+    if high_hz is None:
+        wanted_hz = max(TOP_OVER_CENTRE * sound.centre_hz, math.sqrt(2) * sound.top_hz)
+        # The first step that covers the recording, give or take the roll-off of its anti-alias filter.
+        high_hz = min(_on_grid(wanted_hz / math.sqrt(2)), _on_grid(0.8 * sample_rate / 2))
+        high_hz = max(high_hz, _on_grid(FEWEST_CYCLES / (window_s or WINDOWS_S[-1])))
+        low_hz = high_hz / 2**OCTAVES
+    needed_s = max(sound.end_s - sound.start_s, FEWEST_CYCLES / high_hz)
+    fitted_s = next((length_s for length_s in WINDOWS_S if length_s >= needed_s), WINDOWS_S[-1])
+    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s or fitted_s)
+
+
+def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.ndarray] = ()) -> Sound:
+    """Where a clip rises furthest above the usual level of each sixth of an octave.
+
+    If nothing rises, as in a chorus or a clip cut close around its call, it is where the energy lies.
+    """
+    frame = min(len(samples) / 4, max(FRAME_S * sample_rate, min(len(samples) / 48, sample_rate)))
+    n_fft = max(16, 2 ** round(math.log2(frame)))
+    bin_hz = sample_rate / n_fft
+    mel = MelSpectrogram(
+        sample_rate=sample_rate,
+        window_s=n_fft / sample_rate,
+        n_fft=n_fft,
+        hop_length=n_fft // 4,
+        n_mels=max(2, round(BANDS_PER_OCTAVE * math.log2((0.47 * n_fft + 8) / 10))),
+        fmin_hz=2 * bin_hz,
+        fmax_hz=0.47 * sample_rate,
+        mel_scale="log",
+        break_hz=8 * bin_hz,
+        remove_dc=True,
+    )
+    powers = [uniform_filter1d(mel.power(clip).astype(np.float64), 5) for clip in (samples, *background)]
+    levels = np.log(np.maximum(np.hstack(powers), powers[0].max() * 1e-9 + 1e-30))
+    lower, usual = np.quantile(levels, [0.16, 0.5], axis=1, keepdims=True)
+    margin = NOISE_SPREADS * np.minimum(usual - lower, 1) + 0.5
+    excess = np.maximum(levels[:, : powers[0].shape[1]] - usual - margin, 0)
+
+    energy = (np.exp(usual[:, 0]) * np.gradient(mel.centres_hz) * mel.centres_hz) ** 2
+    # A band that is too wide costs little and one that is too low loses the sound, so a knock on the mooring,
+    # however loud, must not outweigh a call.
+    shares = np.cumsum(np.minimum(excess, 1).sum(axis=1) + SLIGHT_EXCESS * energy / energy.sum())
+    centre_hz, top_hz = mel.centres_hz[np.searchsorted(shares, shares[-1] * np.array([0.6, 0.9]))]
+
+    over_time = excess.sum(axis=0)
+    if over_time.sum() < SLIGHT_EXCESS:
+        return Sound(centre_hz, top_hz, 0, len(samples) / sample_rate)
+    runs, _ = label(uniform_filter1d(over_time, 9) > 0.02 * over_time.max())
+    frames = np.flatnonzero(runs == 1 + np.bincount(runs, over_time)[1:].argmax())
+    start_s, end_s = (frames[[0, -1]] * mel.hop_length + n_fft / 2) / sample_rate
+    return Sound(centre_hz, top_hz, start_s, end_s)
+
+
+def _on_grid(frequency_hz: float) -> float:
+    """The first step of the grid at or above a frequency."""
+    return GRID_HZ * 2.0 ** math.ceil(math.log2(frequency_hz / GRID_HZ) - 1e-9)

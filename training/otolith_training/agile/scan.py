@@ -24,7 +24,7 @@ def scan(embeddings: np.ndarray, columns: Callable[[GraphWriter, str], str]) -> 
     session = open_session(node.model("rows", embeddings.shape[1:], result, dtype=dtype).SerializeToString())
     step = max(1, CHUNK_VALUES // embeddings.shape[1])
     rows, parts = np.asarray(embeddings), []
-    for start in range(0, max(1, len(rows)), step):
+    for start in range(0, len(rows), step):
         parts += session.run(None, {"rows": np.ascontiguousarray(rows[start : start + step])})
         if len(parts) % CHUNKS_PER_RELEASE == 0:
             _release(embeddings)

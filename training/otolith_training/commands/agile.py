@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from otolith_training.commands import agile_experiments
+
 DEFAULT_PORT = 3001
 
 ProjectArgument = Annotated[Path, Argument(metavar="DIR", help="A folder that `otolith agile start` made.")]
@@ -120,3 +122,7 @@ def export(
     if labels:
         export_labels(desks, labels)
         print(f"Wrote {sum(len(desk.marks) for desk in desks):,} labels to {labels}")
+
+
+app.command()(agile_experiments.simulate)
+app.command()(agile_experiments.compare)

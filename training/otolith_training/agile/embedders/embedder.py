@@ -12,7 +12,7 @@ import onnxruntime
 from otolith.errors import OtolithError
 from otolith.frontends import FrontEnd
 from otolith.inference.card import GRAPH_INPUT, EmbedderUse
-from otolith_training.agile.bands import Band
+from otolith_training.agile.bands import SHORTEST_EXAMPLE, Band, find_sound
 
 EMBEDDING = "embedding"  # float32 (batch, dimension)
 
@@ -26,7 +26,7 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
 
 @dataclass(frozen=True)
 class Embedder:
-    """A front end and an ONNX graph from `features` to `embedding`. Safe to pickle and to share by threads."""
+    """A front end and an ONNX graph from `features` to `embedding`. It can be pickled and shared."""
 
     use: EmbedderUse
     band: Band
@@ -72,11 +72,22 @@ class Embedder:
 
     def embed_example(self, samples: np.ndarray, bandwidth_hz: float) -> np.ndarray:
         """The embedding, (dimension,), of a clip of any length: of the window that holds its sound."""
-        return self.embed_windows([(samples[: self.frontend.window_samples], bandwidth_hz)])[0]
+        rate, length = self.frontend.sample_rate, self.frontend.window_samples
+        if len(samples) > max(length, SHORTEST_EXAMPLE):
+            sound = find_sound(samples, rate)
+            start = round((sound.start_s + sound.end_s) / 2 * rate - length / 2)
+            samples = samples[min(max(start, 0), len(samples) - length) :]
+        return self.embed_windows([(samples[:length], bandwidth_hz)])[0]
 
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
         return open_session(self.graph)
+
+    def __str__(self) -> str:
+        use = self.use
+        band = f"{use.low_hz or 0:g}-{use.high_hz:g} Hz" if use.high_hz else "unshifted"
+        speed = f" at {use.speed:.3g} times the speed" if use.speed != 1 else ""
+        return f"{use.name}, {band}{speed}, {self.window_s:g} s windows; licence: {use.licence}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_session"}

@@ -26,13 +26,19 @@ class GraphWriter:
         return out
 
     def model(
-        self, source: str, shape: Sequence[int], result: str, *, dtype: int = onnx.TensorProto.FLOAT
+        self,
+        source: str,
+        shape: Sequence[int],
+        result: str,
+        *,
+        dtype: int = onnx.TensorProto.FLOAT,
+        batch: int | str = "batch",
     ) -> onnx.ModelProto:
         """The nodes as a model from a batch of `shape` to float32 (batch, columns)."""
         graph = helper.make_graph(
             self.nodes,
             self._prefix,
-            [helper.make_tensor_value_info(source, dtype, ["batch", *shape])],
+            [helper.make_tensor_value_info(source, dtype, [batch, *shape])],
             [matrix(result)],
             self.weights,
         )
@@ -53,4 +59,4 @@ class GraphWriter:
 
 
 def matrix(name: str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", None])
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None])

@@ -1,0 +1,69 @@
+"""PCEN of a magnitude mel spectrogram, as Bordoux et al. give it to their EfficientNet."""
+
+import math
+from functools import cache
+from typing import Literal, Self
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from otolith.frontends.mel import MelSpectrogram, filter_bank
+from otolith.frontends.pcen import smooth
+
+
+class MagnitudePcen(BaseModel):
+    """(E / (eps + M)^gain + bias)^power - bias^power, where M is the smoothed mel magnitude E."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kind: Literal["magnitude-pcen"] = "magnitude-pcen"
+    mel: MelSpectrogram = MelSpectrogram(
+        sample_rate=32_000, window_s=5, n_fft=1024, hop_length=320, n_mels=128, fmin_hz=60, fmax_hz=16_000
+    )
+    win_length: int = Field(640, gt=0)
+    gain: float = 0.8
+    bias: float = Field(10.0, gt=0)
+    power: float = Field(0.25, gt=0)
+    time_constant_s: float = Field(0.06, gt=0)
+    eps: float = Field(1e-6, gt=0)
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        if self.win_length > self.mel.n_fft:
+            raise ValueError("win_length is longer than the FFT")
+        return self
+
+    @property
+    def sample_rate(self) -> int:
+        return self.mel.sample_rate
+
+    @property
+    def window_samples(self) -> int:
+        return self.mel.window_samples
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The features of one window: (channels, bands, frames)."""
+        return 1, self.mel.n_mels, self.mel.n_frames
+
+    def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
+        """Float32 features of up to one window of mono samples, in -1..1 at `sample_rate`."""
+        mel, (window, bank) = self.mel, _weights(self)
+        samples = np.pad(samples, (0, max(0, mel.n_fft - len(samples))), mode="symmetric")
+        frames = sliding_window_view(samples.astype(np.float32), mel.n_fft)[:: mel.hop_length]
+        energy = mel.fill_window(bank @ np.abs(scipy.fft.rfft(frames * window)).T)
+        steps = self.time_constant_s * mel.sample_rate / mel.hop_length
+        share = (math.sqrt(1 + 4 * steps**2) - 1) / (2 * steps**2)  # librosa's reading of a time constant
+        level = smooth(energy, initial=energy[:, :1], smoothing=1 - share)
+        gained = energy * (self.eps + level) ** -self.gain
+        return (self.bias**self.power * np.expm1(self.power * np.log1p(gained / self.bias)))[None]
+
+
+@cache
+def _weights(frontend: MagnitudePcen) -> tuple[np.ndarray, np.ndarray]:
+    """A periodic Hann window in the middle of the FFT's frame, and the mel bands."""
+    spare = frontend.mel.n_fft - frontend.win_length
+    window = np.pad(np.hanning(frontend.win_length + 1)[:-1], (spare // 2, spare - spare // 2))
+    return window.astype(np.float32), filter_bank(frontend.mel)

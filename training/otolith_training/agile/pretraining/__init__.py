@@ -1,0 +1,1 @@
+"""Training the built-in embedder's network on simulated sounds. It needs PyTorch; using the result does not."""
