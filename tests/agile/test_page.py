@@ -152,6 +152,7 @@ def test_a_point_on_the_map_brings_its_neighbours_and_the_view_can_be_zoomed(pag
         with page.expect_response("**/windows/33/picture?low_hz=50&high_hz=312&*"):
             page.fill("#high", "312")
             page.keyboard.press("Enter")
+        page.reload()
         expect(page.locator("#focus .tick.top")).to_have_text("312 Hz")
         assert not saved(site)
 

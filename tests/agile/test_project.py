@@ -188,6 +188,14 @@ def test_an_example_that_is_a_time_range_finds_its_own_window_first(site):
         assert (tile.recording, tile.start_s) == ("b.flac", 3 * window)
 
 
+def test_the_page_opens_zoomed_to_the_example_within_a_wide_band(tmp_path):
+    site = Site(tmp_path, ["a.wav"], windows=4)
+    site.start("--band", 30, 2000)
+    low_hz, high_hz = site.desk().band_hz
+    assert low_hz == 30
+    assert 3 * 240 <= high_hz <= 1500  # the call's three harmonics
+
+
 def test_labels_are_exported_as_raven_tables_and_clips(started, tmp_path):
     desk = started.desk()
     for window, answer in (82, "target"), (81, "other"), (1, "unsure"):
@@ -210,6 +218,7 @@ def test_labels_are_exported_as_raven_tables_and_clips(started, tmp_path):
     [
         (["--example", "{audio}/a.wav"], "say where the sound is with --at"),
         (["--at", 5, 900], "is not within"),
+        (["--at", 1, 1.001], "only 4 samples"),
         (["--channel", 2], "channel 2"),
         (["--name", "group"], "cannot be named"),
         (["--name", "two\nlines"], "printable"),

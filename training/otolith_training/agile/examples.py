@@ -10,7 +10,7 @@ from otolith.audio import probe, read_windows
 from otolith.audio.flags import level_flags
 from otolith.errors import OtolithError
 from otolith.ingest.store import digest
-from otolith_training.agile.bands import Band, fit_band
+from otolith_training.agile.bands import SHORTEST_EXAMPLE, Band, find_sound, fit_band
 from otolith_training.agile.embedders import Embedder
 from otolith_training.agile.indexing import cached_embedder, check_audible
 from otolith_training.agile.page.media import wav_bytes
@@ -22,6 +22,7 @@ from otolith_training.data.table import RESERVED_KEYS
 LONGEST_EXAMPLE_S = 30
 BACKGROUND_S = 10
 LONGEST_NAME = 60
+VIEW_OVER_CENTRE = 3
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def prepare(example: Example, like: Sound | None) -> Prepared:
         return Clip("", str(example.path), example.channel, start_s, end_s).read()[0]
 
     samples = read(start_s, end_s)
+    if len(samples) < SHORTEST_EXAMPLE:
+        raise OtolithError(f"the example in {example.path} has only {len(samples)} samples")
     if "silent" in level_flags(samples):
         raise OtolithError(f"the example in {example.path} is silent")
     around = (max(0, start_s - BACKGROUND_S), start_s), (end_s, min(info.duration_s, end_s + BACKGROUND_S))
@@ -118,6 +121,13 @@ def embed_example(path: Path, embedder: Embedder) -> np.ndarray:
     info = probe(path)
     (samples,) = read_windows(path, [(0, info.duration_s)], sample_rate=embedder.frontend.sample_rate)
     return embedder.embed_example(samples, info.sample_rate / 2)
+
+
+def view_of(example: Clip, low_hz: float, high_hz: float) -> tuple[float, float]:
+    """The part of a band to show. A fitted band is octaves wider than its sound, which would lie squashed."""
+    sound = find_sound(*example.read())
+    wanted_hz = max(VIEW_OVER_CENTRE * sound.centre_hz, 1.2 * sound.top_hz, 4 * low_hz)
+    return low_hz, min(high_hz, float(f"{wanted_hz:.2g}"))
 
 
 def _checked_span(example: Example, duration_s: float) -> tuple[float, float]:

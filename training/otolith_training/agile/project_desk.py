@@ -13,7 +13,7 @@ from otolith.inference.workers import single_threaded_blas
 from otolith.ingest.store import digest
 from otolith.text import printable
 from otolith_training.agile import heads, sampling
-from otolith_training.agile.examples import embed_example
+from otolith_training.agile.examples import embed_example, view_of
 from otolith_training.agile.indexing import open_index, recording_url
 from otolith_training.agile.labels import Label, Round
 from otolith_training.agile.page.desk import ANSWER_VALUES, Desk, Mark
@@ -29,6 +29,9 @@ MAPPED_LABELS = 1000
 
 class ProjectDesk(Desk):
     modes: ClassVar[list[Mode]] = ["train", "review"]
+    round: Round
+    _unvalidated: tuple[np.ndarray, np.ndarray] | None
+    """The rows and labels of this round, until they have been cross-validated."""
 
     def __init__(self, project: Project, name: str) -> None:
         self.name, self._project, self._sound = name, project, project.sound(name)
@@ -46,7 +49,7 @@ class ProjectDesk(Desk):
         self.bandwidth_hz = min(entry.sample_rate for entry in entries) / 2
         band = self._sound.band
         top_hz = min(max(entry.sample_rate for entry in entries), self.embedder.frontend.sample_rate) / 2
-        self.band_hz = band.low_hz or 0, band.high_hz or top_hz
+        self.band_hz = view_of(self.example(), band.low_hz or 0, band.high_hz or top_hz)
         self._recordings = {printable(entry.name): number for number, entry in enumerate(entries)}
         self._example = embed_example(project.example_path(self._sound.example), self.embedder)
         self._background_rows = heads.background_rows(len(self.windows))
@@ -189,7 +192,8 @@ class ProjectDesk(Desk):
         self.set_aside = len(found) - len(self.marks)
 
     def _label(self, window: int, mark: Mark) -> Label:
-        return Label(printable(self.windows.clip(window).name), *self.windows.places[window].item(), *mark)
+        channel, start_s, end_s, checksum = self.windows.places[window].item()
+        return Label(printable(self.windows.clip(window).name), channel, start_s, end_s, checksum, *mark)
 
     def _window_of(self, label: Label) -> int | None:
         if label.recording not in self._recordings:

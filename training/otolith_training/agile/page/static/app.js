@@ -63,8 +63,9 @@ function mediaUrl(window, kind) {
 async function openSound(sound) {
   const desk = new Desk(state.run, sound);
   const overview = await desk.overview();
-  const [low_hz, high_hz] = overview.band_hz;
-  Object.assign(state, { desk, overview, view: { low_hz, high_hz } });
+  const viewKey = JSON.stringify([state.title, state.sounds[sound], overview.band_hz]);
+  const [low_hz, high_hz] = JSON.parse(localStorage.getItem(viewKey)) ?? overview.band_hz;
+  Object.assign(state, { desk, overview, viewKey, view: { low_hz, high_hz } });
   byId("low").value = Math.round(low_hz);
   byId("high").value = Math.round(high_hz);
   byId("head").value = overview.training?.head ?? "default";
@@ -228,6 +229,7 @@ function changeView() {
   byId("high").setCustomValidity(high_hz >= low_hz + 1 ? "" : "The band must end above its start");
   if (!byId("low").validity.valid || !byId("high").validity.valid) return;
   state.view = { low_hz, high_hz };
+  localStorage.setItem(state.viewKey, JSON.stringify([low_hz, high_hz]));
   showExample();
   grid.show(grid.tiles, { position: grid.position });
 }
@@ -287,7 +289,7 @@ function listen() {
 
 async function start() {
   const { run, title, sounds } = await call("api/session");
-  Object.assign(state, { run, sound: 0 });
+  Object.assign(state, { run, title, sounds, sound: 0 });
   byId("title").textContent = title;
   document.title = `${title} · Otolith`;
   byId("sound").append(...sounds.map((name) => new Option(name)));
