@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ingest.kit import calls, fill, judge, read_csv
+from ingest.kit import calls, fill, judge, read_csv, record
 from otolith.ingest.deployment import Deployment
 from otolith.ingest.intervals import Intervals
 from otolith.ingest.parts import Flags
@@ -33,7 +33,6 @@ def test_intervals_agree_with_sets_of_points(spans, width):
     assert union.within(lows, lows + width).tolist() == [
         len(points & {*range(it, it + width)}) for it in lows
     ]
-    assert union.bins(width).tolist() == sorted({point // width for point in points})
 
 
 @given(st.lists(st.integers(0, 200), max_size=40), st.integers(1, 20), st.integers(1, 4))
@@ -77,6 +76,12 @@ def test_a_hop_longer_than_the_window_is_less_effort(store, bundle, days):
     fill(store, bundle, "2024-05-01T00:00Z", calls(20), hop_s=60)
     assert days() == [("20", "", "")]
     assert days("--min-segments=1") == [("20", "0", "0")]
+
+
+def test_a_clip_too_short_for_the_rule_is_not_absence(ingest, source, days):
+    record(source / "20240501T000000Z.wav", "ll", seconds=1.7)
+    ingest()
+    assert days("--min-minutes=1") == [("1.7", "", "")]
 
 
 def test_a_file_is_split_at_midnight_in_the_chosen_zone(store, bundle, days):

@@ -31,9 +31,3 @@ class Intervals(NamedTuple):
             return np.where(latest < 0, 0, totals[latest] - np.maximum(0, self.ends[latest] - times))
 
         return before(highs) - before(lows)
-
-    def bins(self, width: int) -> np.ndarray:
-        """The numbers of the bins of this width that are covered at all, counted from time 0."""
-        first, after = Intervals.union(self.starts // width, (self.ends - 1) // width + 1)
-        counts = after - first
-        return np.repeat(after - np.cumsum(counts), counts) + np.arange(counts.sum())

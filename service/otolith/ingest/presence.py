@@ -48,7 +48,7 @@ class Periods:
     """Microseconds since 1970 in UTC; one more than the periods."""
     effort_s: np.ndarray
     effort_minutes: np.ndarray
-    """Minutes with enough effort to be positive."""
+    """Minutes that would be positive if all their effort were."""
     positive_minutes: np.ndarray
     positive_hours: np.ndarray
     confirmed: np.ndarray
@@ -99,12 +99,13 @@ def summarise(
     edges = first_day * DAY + HOUR * np.arange(24 * days + 1)
 
     watched, positives, hourly = [], [], []
+    last_heard_in = None  # most classes share their effort
     for index in range(len(detections.classes)):
-        effort = tally.effort(index, shift)
+        if (heard_in := tally.recordings_that_carry(index)) != last_heard_in:
+            effort, starts = tally.effort(last_heard_in := heard_in, shift)
+            enough = positive_minutes(starts, window, rule.min_segments)
+        watched.append(enough)
         positives.append(positive_minutes(tally.take_positives(index) + shift, window, rule.min_segments))
-        minutes = effort.bins(MINUTE)
-        is_enough = effort.within(minutes * MINUTE, (minutes + 1) * MINUTE) > (rule.min_segments - 1) * window
-        watched.append(np.union1d(minutes[is_enough], positives[-1]))
         confirmed = np.sort(np.array(tally.confirmed[index], np.int64)) + shift
         counted = watched[-1] * MINUTE, positives[-1] * MINUTE, confirmed
         counts = [np.diff(np.searchsorted(times, edges)) for times in counted]
@@ -141,11 +142,12 @@ def _periods(edges: np.ndarray, sums: np.ndarray, *, min_minutes: int) -> Period
 
 
 class _Tally:
-    """What presence needs of each recording: a few intervals, and the times of its positive rows."""
+    """What presence needs of each recording: its effort, and the times of its positive rows."""
 
     def __init__(self, detections: Detections) -> None:
         self._detections = detections
-        self._effort: list[tuple[np.ndarray, Intervals]] = []
+        self._effort: list[tuple[Intervals, np.ndarray]] = []
+        self._is_audible: list[np.ndarray] = []
         self._positives: list[list[np.ndarray]] = [[NO_TIMES] for _ in detections.classes]
         self._flags = np.zeros(len(FLAG_NAMES), np.int64)
         self.confirmed: list[list[int]] = [[] for _ in detections.classes]
@@ -156,10 +158,10 @@ class _Tally:
         ends = starts + np.rint((rows.end_s - rows.start_s) * SECOND).astype(np.int64)
         self.extent += int(starts.min()), int(ends.max())
         self._flags += np.bincount(rows.flags, minlength=len(self._flags))
-        is_audible = ~np.isnan(rows.scores[0])
-        self._effort.append((is_audible, Intervals.union(starts[is_effort], ends[is_effort])))
         # A partial row hears again what the row before it heard, and so counts as overlapping it.
         heard = starts - np.rint((rows.start_s - heard_from_s(rows)) * SECOND).astype(np.int64)
+        self._is_audible.append(~np.isnan(rows.scores[0]))
+        self._effort.append((Intervals.union(starts[is_effort], ends[is_effort]), heard[is_effort]))
         for times, column in zip(self._positives, positive.T, strict=True):
             times.append(heard[column])
         for verdict in self._detections.verdicts_on(rows.record):
@@ -168,9 +170,16 @@ class _Tally:
                 time = times_at(rows.record, np.array([verdict.start_s]))[0]
                 self.confirmed[self._detections.classes.index(verdict.label)].append(time)
 
-    def effort(self, index: int, shift: int) -> Intervals:
-        parts = [(NO_TIMES, NO_TIMES), *(part for is_audible, part in self._effort if is_audible[index])]
-        return Intervals.union(*(np.concatenate(side) + shift for side in zip(*parts, strict=True)))
+    def recordings_that_carry(self, index: int) -> list[int]:
+        return [recording for recording, is_audible in enumerate(self._is_audible) if is_audible[index]]
+
+    def effort(self, recordings: list[int], shift: int) -> tuple[Intervals, np.ndarray]:
+        """The time that they cover, and the starts of the windows that cover it."""
+        parts = [(*self._effort[recording][0], self._effort[recording][1]) for recording in recordings]
+        starts, ends, windows = (
+            np.concatenate(it) + shift for it in zip([NO_TIMES] * 3, *parts, strict=True)
+        )
+        return Intervals.union(starts, ends), windows
 
     def take_positives(self, index: int) -> np.ndarray:
         times, self._positives[index] = np.concatenate(self._positives[index]), []
