@@ -50,5 +50,5 @@ def test_a_system_is_served_with_the_scores_that_it_has_in_pytorch(system, model
     expected = trainer.score(trainer.starting_network(), np.arange(8))
     assert load_bundle(models / system).card.network.system == system
     assert reply["classes"] == ["low", "high"]
-    assert np.ptp(expected, axis=0).max() > 0.002
-    np.testing.assert_allclose(served, expected, atol=5e-4)
+    assert np.ptp(expected, axis=0).max() > 0.001
+    np.testing.assert_allclose(served, expected, atol=2e-4)

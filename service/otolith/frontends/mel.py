@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FRAMES_PER_PASS = 48  # few enough that the frames and their spectra stay in a core's cache
 BANDS_PER_BLOCK = 16
+RIPPLE = 1e-5  # of a DC offset: a third of a 16-bit step at full scale
 
 
 class MelSpectrogram(BaseModel):
@@ -59,7 +60,9 @@ class MelSpectrogram(BaseModel):
         if len(samples) < self.n_fft:
             samples = np.pad(samples, (0, self.n_fft - len(samples)), mode="symmetric")
         if self.remove_dc:
-            samples = samples - samples.mean()
+            offset = samples.mean()
+            # Resampling leaves a ripple on a constant, which a level-free front end would take for sound.
+            samples = samples - offset if np.ptp(samples) > RIPPLE * abs(offset) else np.zeros_like(samples)
         frames = sliding_window_view(samples, self.n_fft)[:: self.hop_length]
         window, blocks = _hann(self.n_fft), _filter_blocks(self)
         power = np.empty((len(frames), self.n_mels), np.float32)
