@@ -14,6 +14,7 @@ COMMAND_GROUP = "otolith.commands"
 EXTRA_OF_MODULE = dict.fromkeys(
     ["jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
 ) | dict.fromkeys(["distributed", "h5netcdf", "pyarrow", "tenacity", "xarray"], "ingest")
+EXTRA_OF_MODULE |= {"ai_edge_litert": "tflite", "tensorflow": "savedmodel", "tf2onnx": "savedmodel"}
 # These commands share packages with the train extra, but must not send their users to install PyTorch.
 AGILE_COMMANDS = ("agile", "review")
 AGILE_MODULES = (

@@ -15,12 +15,15 @@ GRID_HZ = 1000.0  # a fitted band ends at this times a power of two
 OCTAVES = 5
 TOP_OVER_CENTRE = 4.0  # room above the sound's centre for its harmonics, and for others of its kind
 WINDOWS_S = (3.0, 6.0, 12.0, 24.0, 48.0)
-FEWEST_CYCLES = 1500  # of the band's top in a window: fewer could not fill a spectrogram
+FEWEST_CYCLES = 500  # of the band's top in a window: fewer could not fill a spectrogram
 SHORTEST_EXAMPLE = 64  # samples
 FRAME_S = 0.128
 BANDS_PER_OCTAVE = 6
 NOISE_SPREADS = 2.5  # how far above its band's usual level a sound must rise to count
-SLIGHT_EXCESS = 10.0  # in cells of the spectrogram: noise alone gives less
+LOUD = 3.0  # nepers beyond that, above which a sound counts no more
+KNOCKS_HZ = 120.0  # below this, most of what rises is flow and knocks on the mooring, so it counts less
+SURPLUS = 1.5  # a band counts for what it holds beyond this many times the background's share
+FEWEST_VOTES = 2.0  # noise alone gives fewer
 
 
 class Band(BaseModel):
@@ -81,15 +84,21 @@ def fit_band(
         raise OtolithError("The example is silent, or its samples are not numbers.")
 
     sound = find_sound(example, sample_rate, background)
+    needed_s = max(sound.end_s - sound.start_s, FEWEST_CYCLES / (high_hz or math.inf))
+    window_s = window_s or next((each for each in WINDOWS_S if each >= needed_s), WINDOWS_S[-1])
     if high_hz is None:
         wanted_hz = max(TOP_OVER_CENTRE * sound.centre_hz, math.sqrt(2) * sound.top_hz)
-        # The first step that covers the recording, give or take the roll-off of its anti-alias filter.
-        high_hz = min(_on_grid(wanted_hz / math.sqrt(2)), _on_grid(0.8 * sample_rate / 2))
-        high_hz = max(high_hz, _on_grid(FEWEST_CYCLES / (window_s or WINDOWS_S[-1])))
+        # No higher than the first step that covers the recording, give or take its anti-alias filter.
+        high_hz = _on_grid(min(wanted_hz / math.sqrt(2), 0.8 * sample_rate / 2))
+        # A band that is too wide costs little, and one that is too low loses the sound. Only a long window
+        # has the resolution to gain from a low one.
+        high_hz = max(
+            high_hz, _on_grid(max(FEWEST_CYCLES / window_s, GRID_HZ * min(1, WINDOWS_S[0] / window_s)))
+        )
         low_hz = high_hz / 2**OCTAVES
-    needed_s = max(sound.end_s - sound.start_s, FEWEST_CYCLES / high_hz)
-    fitted_s = next((length_s for length_s in WINDOWS_S if length_s >= needed_s), WINDOWS_S[-1])
-    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s or fitted_s)
+        if sound.centre_hz < 2 * low_hz:
+            low_hz = 0
+    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s)
 
 
 def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.ndarray] = ()) -> Sound:
@@ -116,20 +125,30 @@ def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.nd
     levels = np.log(np.maximum(np.hstack(powers), powers[0].max() * 1e-9 + 1e-30))
     lower, usual = np.quantile(levels, [0.16, 0.5], axis=1, keepdims=True)
     margin = NOISE_SPREADS * np.minimum(usual - lower, 1) + 0.5
-    excess = np.maximum(levels[:, : powers[0].shape[1]] - usual - margin, 0)
+    excess, frames = np.clip(levels - usual - margin, 0, LOUD), powers[0].shape[1]
 
-    energy = (np.exp(usual[:, 0]) * np.gradient(mel.centres_hz) * mel.centres_hz) ** 2
-    # A band that is too wide costs little and one that is too low loses the sound, so a knock on the mooring,
-    # however loud, must not outweigh a call.
-    shares = np.cumsum(np.minimum(excess, 1).sum(axis=1) + SLIGHT_EXCESS * energy / energy.sum())
+    # A frame's vote is shared among its bands, so that a broadband snap does not outweigh a longer call.
+    # What the background does as much of, such as snapping shrimp, is not what the user meant.
+    own, others = np.split(
+        excess / np.sqrt(np.maximum(1, np.count_nonzero(excess, axis=0))), [frames], axis=1
+    )
+    expected = frames / max(1, others.shape[1]) * others.sum(axis=1)
+    votes = np.maximum(0, own.sum(axis=1) - SURPLUS * expected)
+    extent = np.minimum(excess[:, :frames], 1).sum(axis=1)
+    if is_steady := votes.sum() < FEWEST_VOTES:
+        votes = extent = (np.exp(usual[:, 0]) * np.gradient(mel.centres_hz) * mel.centres_hz) ** 2
+    credit = np.minimum(1, mel.centres_hz / KNOCKS_HZ) ** 2
+    apart = np.log2(mel.centres_hz / mel.centres_hz[:, None])
+    nearby = np.abs(apart[np.argmax(np.exp(-(apart**2)) @ (credit * votes))]) <= OCTAVES / 2
+    shares = np.cumsum(nearby * credit * extent)
     centre_hz, top_hz = mel.centres_hz[np.searchsorted(shares, shares[-1] * np.array([0.6, 0.9]))]
-
-    over_time = excess.sum(axis=0)
-    if over_time.sum() < SLIGHT_EXCESS:
+    if is_steady:
         return Sound(centre_hz, top_hz, 0, len(samples) / sample_rate)
+
+    over_time = own[nearby].sum(axis=0)
     runs, _ = label(uniform_filter1d(over_time, 9) > 0.02 * over_time.max())
-    frames = np.flatnonzero(runs == 1 + np.bincount(runs, over_time)[1:].argmax())
-    start_s, end_s = (frames[[0, -1]] * mel.hop_length + n_fft / 2) / sample_rate
+    event = np.flatnonzero(runs == 1 + np.bincount(runs, over_time)[1:].argmax())
+    start_s, end_s = (event[[0, -1]] * mel.hop_length + n_fft / 2) / sample_rate
     return Sound(centre_hz, top_hz, start_s, end_s)
 
 

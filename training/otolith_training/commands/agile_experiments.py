@@ -118,7 +118,7 @@ def compare(
     cache_dir: CacheOption = None,
     threads: ThreadsOption = None,
 ) -> None:
-    """Simulate every combination of the listed choices, from the same examples, and plot their learning curves."""
+    """Simulate every combination of the listed choices, from the same examples, and plot the curves."""
     from platformdirs import user_cache_path
 
     from otolith_training.agile.embedders import check_embedder_name

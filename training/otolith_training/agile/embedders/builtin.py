@@ -34,7 +34,7 @@ def builtin_embedder(band: Band) -> Embedder:
 
 
 def _graph() -> bytes:
-    """Pooled over time, so that it does not matter when a call falls. The factors even out the parts' spreads."""
+    """Pooled over time, so that it does not matter when a call falls. The factors even out the parts."""
     model = onnx.load_from_string(NETWORK.read_bytes())
     (last,) = (node for node in model.graph.node if GRAPH_OUTPUT in node.output)
     last.output[0] = TRAITS

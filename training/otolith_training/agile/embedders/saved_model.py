@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from otolith.errors import OtolithError
 from otolith_training.agile.embedders.graphs import OPSET
@@ -34,8 +35,14 @@ def convert_saved_model(
     def embed(audio: Any) -> Any:
         return loaded.signatures[SIGNATURE](**{name: audio})[output]
 
-    model, _ = tf2onnx.convert.from_function(
-        embed, [frame], opset=OPSET, custom_op_handlers={"PreventGradient": (_as_identity, [])}
+    # tf2onnx's own freezing would leave the constants that a function captures as inputs.
+    frozen = convert_variables_to_constants_v2(embed.get_concrete_function())
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        input_names=[frozen.inputs[0].name],
+        output_names=[frozen.outputs[0].name],
+        opset=OPSET,
+        custom_op_handlers={"PreventGradient": (_as_identity, [])},
     )
     return model, lambda audio: embed(audio).numpy()
 

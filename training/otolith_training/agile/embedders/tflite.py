@@ -136,9 +136,9 @@ class Translator:
             kernel = options.filterHeight, options.filterWidth
             return self._sliding(POOLS[kind], first, [], options, kernel_shape=kernel)
         constants = [value for value in rest if isinstance(value, np.ndarray)]
-        if constants and len(constants) == len(rest):
-            if written := self._with_constants(kind, first, constants, before, shape, options):
-                return written
+        is_fixed = 0 < len(constants) == len(rest)
+        if is_fixed and (written := self._with_constants(kind, first, constants, before, shape, options)):
+            return written
         raise OtolithError(f"it uses the TFLite operator {kind} in a way that Otolith cannot convert")
 
     def _with_constants(

@@ -44,7 +44,7 @@ def _convolution(
 
 
 class MBConv(nn.Module):
-    """Expand, filter each channel, weigh the channels, project. Training skips the block with chance `drop`."""
+    """Expand, filter each channel, weigh the channels, project. Training skips it with chance `drop`."""
 
     def __init__(
         self, inputs: int, outputs: int, expansion: int, kernel: int, stride: int, drop: float

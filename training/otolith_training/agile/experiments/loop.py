@@ -12,7 +12,8 @@ from otolith_training.agile.heads import Head, HeadName, background_rows, fit_he
 from otolith_training.agile.sampling import Ratio, Strategy, distances, pick, quota, smallest
 
 ROUND_LABELS = 10
-LOOKS_PER_LABEL = 10  # under a quota, a round is given up after so many windows for each label wanted
+# Under a quota, a round looks at up to this many offered windows for each label, then as many at random.
+LOOKS_PER_LABEL = 10
 
 Oracle = Callable[[int], float]  # a row's label: 1, 0, or NaN for unsure
 
@@ -71,7 +72,10 @@ def play(embeddings: np.ndarray, example: int, oracle: Oracle, plan: Plan, *, se
             kept = list(answers.values())
             positives, negatives = quota(plan.ratio, total)
             wanted = {1.0: positives - kept.count(1), 0.0: negatives - kept.count(0)}
-            for row in candidates(LOOKS_PER_LABEL * sum(wanted.values())).tolist():
+            looks = LOOKS_PER_LABEL * sum(wanted.values())
+            offered = candidates(looks)
+            anywhere = smallest(rng.random(len(embeddings)), looks, exclude=np.r_[offered, list(answers)])
+            for row in (*offered.tolist(), *anywhere.tolist()):
                 if not any(wanted.values()):
                     break
                 if wanted.get(label := oracle(row)):

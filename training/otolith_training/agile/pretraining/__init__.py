@@ -1,1 +1,1 @@
-"""Training the built-in embedder's network on simulated sounds. It needs PyTorch; using the result does not."""
+"""Training the built-in embedder's network on simulated sounds. Only this needs PyTorch."""
