@@ -72,6 +72,15 @@ def widen(rng: Generator, mel: MelSpectrogram, power: np.ndarray) -> np.ndarray:
     return np.vstack([power[:top], np.maximum(power[top:], above)])
 
 
+def resample_upwards(
+    rng: Generator, mel: MelSpectrogram, power: np.ndarray, *, bandwidth_hz: float
+) -> np.ndarray:
+    """A narrow recording saved at a higher rate, with nothing above its band but rounding noise."""
+    top = mel.bands_below(0.95 * bandwidth_hz)
+    above = float(np.median(power[:top])) * log_uniform(rng, 1e-11, 1e-2) * hiss(rng, mel, power.shape[1])
+    return np.vstack([power[:top], above[top:]])
+
+
 @dataclass(frozen=True)
 class Recorder:
     """What a hydrophone, its converter and later processing do to sound."""

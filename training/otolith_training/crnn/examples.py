@@ -21,6 +21,7 @@ Example = tuple[np.ndarray, np.ndarray]  # features, and targets with NaN for un
 STEADY_CLASS = "vessel"
 SHORTEST_SOUND_S = 0.1  # a clip shorter than this shows no class
 SHORTEST_TRAIN_S = 0.6  # and one shorter than this, no click train
+FAINT_CLICKS = 0.35  # analysts find click trains by their rhythm, at levels below any other sound's
 LEAST_HEARD_SHARE = 0.003  # below this, all that a recorder hears of a sound is its leakage
 
 
@@ -44,6 +45,7 @@ class Scene:
     power: np.ndarray
     bandwidth_hz: float
     labels: np.ndarray
+    real: bool = False
 
     @property
     def frames(self) -> int:
@@ -90,9 +92,15 @@ class MixedExamples:
         if not real and rng.random() < 0.004:  # a dead channel
             scene = Scene(self_noise * (rng.random(scene.frames) < rng.random() ** 4), 48e3, self._absent())
 
-        scene.labels[self._min_bandwidth_hz > recorder.bandwidth_hz] = np.nan
+        scene.bandwidth_hz = recorder.bandwidth_hz
+        unheard = self._min_bandwidth_hz > scene.bandwidth_hz
+        if real and self.bank and unheard.any() and rng.random() < 0.5:
+            scene.power = augment.resample_upwards(rng, mel, scene.power, bandwidth_hz=scene.bandwidth_hz)
+            scene.bandwidth_hz = rng.choice([16_000, 24_000, mel.fmax_hz])
+            unheard &= scene.labels > 0.5
+        scene.labels[unheard] = np.nan
         power = mel.fill_window(augment.edit(rng, scene.power))
-        return self.frontend.compress(power, bandwidth_hz=recorder.bandwidth_hz), scene.labels
+        return self.frontend.compress(power, bandwidth_hz=scene.bandwidth_hz), scene.labels
 
     def _real_scene(self, rng: Generator) -> Scene:
         mel = self.frontend.mel
@@ -101,7 +109,7 @@ class MixedExamples:
         power = power / (power.mean() + 1e-30)
         if self.bank and 16_000 <= bandwidth_hz < 0.9 * mel.fmax_hz and rng.random() < 0.4:
             power, bandwidth_hz = augment.widen(rng, mel, power), mel.fmax_hz
-        return Scene(augment.jitter(rng, power), bandwidth_hz, self.table.labels[row].copy())
+        return Scene(augment.jitter(rng, power), bandwidth_hz, self.table.labels[row].copy(), real=True)
 
     def _simulated_scene(self, rng: Generator) -> Scene:
         assert self.bank
@@ -143,6 +151,8 @@ class MixedExamples:
         if sound[heard].max() < LEAST_HEARD_SHARE * emitted.max():
             return
         snr = min(source.draw_snr(rng), 30.0 if quiet else np.inf)
+        if scene.real and source.label == "clicks":
+            snr *= FAINT_CLICKS
         gain = snr / (source.prominence(sound[heard], scene.power[heard]) + 1e-30)
         scene.power = augment.superpose(rng, mel, scene.power, np.float32(gain) * sound)
 

@@ -22,7 +22,7 @@ from otolith_training.data.cache import SegmentCache, SoundBank, digest
 from otolith_training.data.simulation.sources import CLASSES, MIN_BANDWIDTH_HZ
 from otolith_training.data.table import SegmentTable, check_rows_fit, respell_classes
 
-REAL_SHARE = 0.6
+REAL_SHARE = 0.75
 MOST_SCENES = 8000  # the simulated sounds of this many scenes take 1.1 GB on disk
 EXAMPLES_PER_SCENE = 16
 CURVE_ROWS = 256
