@@ -54,6 +54,14 @@ def test_a_short_very_low_sound_opens_the_band_downwards(rng):
     assert fit_band(example, 2000) == Band(low_hz=0, high_hz=1000, window_s=3)
 
 
+def test_an_example_with_two_sounds_far_apart_gets_a_warning(rng, capsys):
+    example = with_sweep(noise(rng, 48_000), 48_000, at_s=0.2, from_hz=200, to_hz=260)
+    fit_band(example, 48_000)
+    assert not capsys.readouterr().err
+    fit_band(with_sweep(example, 48_000, at_s=2, from_hz=9000, to_hz=12_000), 48_000)
+    assert "also holds one near" in capsys.readouterr().err
+
+
 def test_a_long_low_call_gets_a_long_window(rng):
     example = with_sweep(noise(rng, 1000, 30), 1000, at_s=8, from_hz=48, to_hz=42, seconds=10)
     sound, band = find_sound(example, 1000), fit_band(example, 1000)

@@ -37,7 +37,7 @@ class Emphasis(BaseModel):
         power = np.square(np.abs(spectra))
         rise = power / (band_medians(power.T).T + np.float32(SILENCE**2))
         rise = np.pad(rise, ((2, 2), (1, 1)), mode="symmetric")
-        rise = sum(rise[lag : lag + len(power)] for lag in range(5))
+        rise = rise[:-4] + rise[1:-3] + rise[2:-2] + rise[3:-1] + rise[4:]
         around = (rise[:, :-2] + rise[:, 1:-1] + rise[:, 2:]) / 15
         hz = np.maximum(np.fft.rfftfreq(n_fft, 1 / sample_rate), 1e-3).astype(np.float32)
         fade = np.minimum(1, 2 / np.maximum(self.low_hz / hz, hz / self.high_hz) ** 2)

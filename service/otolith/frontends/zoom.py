@@ -111,15 +111,12 @@ def _analyses(zoom: Zoom) -> Analyses:
     """Where a column holds many frames, longer FFTs lift tones further out of the noise."""
     shortest, samples = _fft_length(zoom), zoom.window_samples
     n_fft = 2 * shortest if samples >= COLUMNS * shortest else shortest
-    wide_fft = shortest // (ROWS // WIDE_BANDS)
+    step = samples // (COLUMNS * STEPS_PER_COLUMN)
+    wide_fft = max(shortest // (ROWS // WIDE_BANDS), 2 ** int(math.log2(step)))
+    wide_hop = (samples - wide_fft) // (COLUMNS * STEPS_PER_COLUMN - 1)
     return Analyses(
         _mel(zoom, bands=ROWS, n_fft=n_fft, hop=(samples - n_fft) // (COLUMNS - 1)),
-        _mel(
-            zoom,
-            bands=WIDE_BANDS,
-            n_fft=wide_fft,
-            hop=(samples - wide_fft) // (COLUMNS * STEPS_PER_COLUMN - 1),
-        ),
+        _mel(zoom, bands=WIDE_BANDS, n_fft=wide_fft, hop=wide_hop),
     )
 
 

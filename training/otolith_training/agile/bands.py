@@ -10,6 +10,7 @@ from scipy.ndimage import label, uniform_filter1d
 
 from otolith.errors import OtolithError, describe
 from otolith.frontends.mel import MelSpectrogram
+from otolith.progress import warn
 
 GRID_HZ = 1000.0  # a fitted band ends at this times a power of two
 OCTAVES = 5
@@ -23,6 +24,7 @@ NOISE_SPREADS = 2.5  # how far above its band's usual level a sound must rise to
 LOUD = 3.0  # nepers beyond that, above which a sound counts no more
 KNOCKS_HZ = 120.0  # below this, most of what rises is flow and knocks on the mooring, so it counts less
 SURPLUS = 1.5  # a band counts for what it holds beyond this many times the background's share
+RIVAL = 0.3  # of the chosen sound's votes
 FEWEST_VOTES = 2.0  # noise alone gives fewer
 
 
@@ -49,6 +51,8 @@ class Sound(NamedTuple):
     top_hz: float
     start_s: float
     end_s: float
+    others_hz: np.ndarray
+    """The frequencies at which the clip holds something nearly as prominent."""
 
 
 def fit_band(
@@ -98,6 +102,11 @@ def fit_band(
         low_hz = high_hz / 2**OCTAVES
         if sound.centre_hz < 2 * low_hz:
             low_hz = 0
+        if missed_hz := [hz for hz in sound.others_hz if not low_hz <= hz <= high_hz]:
+            warn(
+                f"The band was fitted to a sound near {sound.centre_hz:.0f} Hz, but the example also holds "
+                f"one near {missed_hz[len(missed_hz) // 2]:.0f} Hz. If you meant that, give --band LOW HIGH."
+            )
     return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s)
 
 
@@ -139,17 +148,19 @@ def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.nd
         votes = extent = (np.exp(usual[:, 0]) * np.gradient(mel.centres_hz) * mel.centres_hz) ** 2
     credit = np.minimum(1, mel.centres_hz / KNOCKS_HZ) ** 2
     apart = np.log2(mel.centres_hz / mel.centres_hz[:, None])
-    nearby = np.abs(apart[np.argmax(np.exp(-(apart**2)) @ (credit * votes))]) <= OCTAVES / 2
+    support = np.exp(-(apart**2)) @ (credit * votes)
+    nearby = np.abs(apart[support.argmax()]) <= OCTAVES / 2
+    others_hz = mel.centres_hz[~nearby & (support > RIVAL * support.max())]
     shares = np.cumsum(nearby * credit * extent)
     centre_hz, top_hz = mel.centres_hz[np.searchsorted(shares, shares[-1] * np.array([0.6, 0.9]))]
     if is_steady:
-        return Sound(centre_hz, top_hz, 0, len(samples) / sample_rate)
+        return Sound(centre_hz, top_hz, 0, len(samples) / sample_rate, others_hz)
 
     over_time = own[nearby].sum(axis=0)
     runs, _ = label(uniform_filter1d(over_time, 9) > 0.02 * over_time.max())
     event = np.flatnonzero(runs == 1 + np.bincount(runs, over_time)[1:].argmax())
     start_s, end_s = (event[[0, -1]] * mel.hop_length + n_fft / 2) / sample_rate
-    return Sound(centre_hz, top_hz, start_s, end_s)
+    return Sound(centre_hz, top_hz, start_s, end_s, others_hz)
 
 
 def _on_grid(frequency_hz: float) -> float:

@@ -96,7 +96,9 @@ def simulate(
     curves.print_final(found)
     if not tests:
         print("\nValidation scores flatter a detector. For a fair figure, use --test-group or --test-share.")
-    print(*(f"\nWrote {bundle.path}" for bundle in bundles), sep="")
+    print("\nThose figures are at the paper's threshold of 0.5.")
+    for bundle in bundles:
+        print(f"Wrote {bundle.path}, with a threshold of {bundle.card.thresholds[0]:.2f}")
 
 
 def compare(

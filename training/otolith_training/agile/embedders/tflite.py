@@ -102,7 +102,7 @@ class Translator:
         return self._value(index) if found is None else found
 
     def _folded(self, kind: str, inputs: list[int], shape: tuple[int, ...], options: Any) -> Frames | None:
-        if any(index in self._live for index in inputs[1:]) or getattr(options, "fusedActivationFunction", 0):
+        if any(index in self._live for index in inputs[1:]) or _activation(options) != ACTIVATIONS.NONE:
             return None
         frames, constants = self._live[inputs[0]], [self._value(index) for index in inputs[1:]]
         if isinstance(frames, str):
@@ -128,7 +128,9 @@ class Translator:
         first, *rest = operands = [self.operand(index) for index in inputs]
         if kind in ELEMENTWISE:
             return node(ELEMENTWISE[kind], *operands)
-        if kind in RESHAPES or (kind == "STRIDED_SLICE" and shape == before and min(rest[2]) > 0):
+        if kind in RESHAPES or (
+            kind == "STRIDED_SLICE" and shape == before and self._value(inputs[3]).min() > 0
+        ):
             return node("Reshape", first, shape)
         if kind == "CONCATENATION":
             return node("Concat", *operands, axis=options.axis)
@@ -183,7 +185,7 @@ class Translator:
         return self.node("Transpose", maps, perm=CHANNELS_LAST)
 
     def _activated(self, result: str, options: Any) -> str:
-        activation = getattr(options, "fusedActivationFunction", ACTIVATIONS.NONE)
+        activation = _activation(options)
         if activation == ACTIVATIONS.NONE:
             return result
         if activation == ACTIVATIONS.RELU:
@@ -204,6 +206,10 @@ class Translator:
         rows = node("Transpose", node("Reshape", signal, [1, -1, frames.hop]), perm=[0, 2, 1])
         product = node("Conv", rows, kernel.reshape(taps, frames.hop, columns).T)
         return node("Reshape", node("Transpose", product, perm=[0, 2, 1]), shape)
+
+
+def _activation(options: Any) -> int:
+    return getattr(options, "fusedActivationFunction", ACTIVATIONS.NONE)
 
 
 def _framing(signal: str, shape: tuple[int, ...], indices: np.ndarray) -> Frames | None:

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from otolith.audio import probe
 from otolith.inference.bundle import Bundle
-from otolith.inference.card import Quality, TrainingData
+from otolith.inference.card import TrainingData
 from otolith.inference.classifier import Classifier
 from otolith_training.agile.detector import write_detector
 from otolith_training.agile.embedders import Embedder, load_embedder
@@ -20,7 +20,7 @@ from otolith_training.agile.experiments.loop import Plan, Round, play
 from otolith_training.agile.experiments.measures import measure
 from otolith_training.agile.heads import background_rows, cross_validate
 from otolith_training.data.table import SegmentTable
-from otolith_training.evaluation.metrics import quality
+from otolith_training.evaluation.metrics import choose_thresholds, quality
 from otolith_training.evaluation.scoring import score_table
 
 THRESHOLD = 0.5
@@ -68,29 +68,40 @@ class Trial:
 
     def validation_curve(self) -> list[Point]:
         """The paper's estimate without a test set: 5-fold validation on the labels collected so far."""
-        background = self.embeddings[background_rows(len(self.embeddings), seed=self.seed)]
-        points = []
-        for each in self.rounds:
-            embeddings, method = self.embeddings[each.rows], self.setup.plan.head
-            logits = cross_validate(embeddings, each.labels, background, method=method, seed=self.seed)
-            points.append(_point(VALIDATION, each, measure(each.labels, logits)))
-        return points
+        return [
+            _point(VALIDATION, each, measure(each.labels, self._out_of_fold(each))) for each in self.rounds
+        ]
+
+    def threshold(self) -> float:
+        """The paper's for its head. The default head's is tuned, as it scores a rare sound low."""
+        if self.setup.plan.head == "paper":
+            return THRESHOLD
+        last = self.rounds[-1]
+        return choose_thresholds(last.labels[:, None], expit(self._out_of_fold(last))[:, None])[0]
 
     def write(self, out: Path, test: SegmentTable | None, files: Mapping[str, bytes]) -> Bundle:
-        head, labelled = self.rounds[-1].head, self.labelled
+        head, labelled, threshold = self.rounds[-1].head, self.labelled, self.threshold()
+        measured = None
+        if test:
+            scores = expit(head.logits(self._embed(test)))[:, None]
+            method = f"{len(test):,} rows that the simulation could not label, at the model's threshold."
+            measured = quality(test.with_classes([self.target]), scores, threshold, method=method)
         return write_detector(
             out,
             self.embedder,
             {self.target: head},
-            {self.target: THRESHOLD},
+            {self.target: threshold},
             bandwidth_hz=lowest_bandwidth_hz(labelled),
             description=f"An agile detector of {self.target}, from a simulation with seed {self.seed}.",
             training_data=training_data(labelled),
-            quality=held_out_quality(test, self.target, expit(head.logits(self._embed(test))))
-            if test
-            else None,
+            quality=measured,
             files=files,
         )
+
+    def _out_of_fold(self, played: Round) -> np.ndarray:
+        background = self.embeddings[background_rows(len(self.embeddings), seed=self.seed)]
+        embeddings, method = self.embeddings[played.rows], self.setup.plan.head
+        return cross_validate(embeddings, played.labels, background, method=method, seed=self.seed)
 
     def _embed(self, table: SegmentTable) -> np.ndarray:
         return embed_table(table, self.embedder, self.cache, threads=self.threads)
@@ -121,11 +132,6 @@ def training_data(labelled: SegmentTable) -> TrainingData:
         groups=len(set(labelled.groups)),
         positives={labelled.classes[0]: int(labelled.labels.sum())},
     )
-
-
-def held_out_quality(test: SegmentTable, target: str, scores: np.ndarray) -> Quality:
-    method = f"{len(test):,} rows that the simulation could not label, at a threshold of {THRESHOLD}."
-    return quality(test.with_classes([target]), scores[:, None], THRESHOLD, method=method)
 
 
 def lowest_bandwidth_hz(table: SegmentTable) -> float:

@@ -60,10 +60,10 @@ def scene(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
             np.maximum(traits, _painted(part, gain * ratio, start, n), out=traits)
     bandwidth_hz = RATE / 2 * (rng.uniform(0.5, 1) if rng.random() < 0.1 else 1)
     features = zoom.features(mixture, bandwidth_hz=bandwidth_hz)
-    return features, traits * features[0, ::STRIDE].any(axis=1)[:, None]
+    return features, traits * features[0, ::STRIDE].any(axis=1, keepdims=True)
 
 
-def _path(rng: Generator, n: int, knots: int) -> np.ndarray:
+def _path(rng: Generator, n: int, knots: int | np.integer) -> np.ndarray:
     """Noise of about unit size that turns at `knots` points."""
     return np.interp(np.arange(n), np.linspace(0, n, knots), rng.normal(size=knots)).astype(np.float32)
 
