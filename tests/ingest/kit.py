@@ -137,4 +137,4 @@ def calls(seconds, *at, classes=2):
 
 def judge(store, entry, start_s, label, present):
     where = entry.deployment, entry.url, entry.model, entry.model_version, 1, start_s, start_s + 1
-    store.verdicts.add(Verdict(*where, label, present, 0.9))
+    store.verdicts.add(Verdict(*where, label, present, 0.9, head=entry.head))

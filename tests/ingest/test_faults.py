@@ -153,6 +153,8 @@ def test_watch_takes_files_as_they_arrive_but_never_half_of_one(ingest, command,
             (source / name).parent.mkdir(exist_ok=True)
             (source / name).write_bytes(content)
         wait_until(lambda: len(parts(out)) == 3 and not Store(out).failures(), process)
+        (source / "new").rename(source / "archive")
+        wait_until(lambda: any("/archive/" in it.url for it in Store(out).records()), process)
         process.terminate()
         assert process.wait(60) == 0
         assert "3 file(s)" in process.stdout.read()

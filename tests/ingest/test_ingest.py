@@ -163,10 +163,67 @@ def test_a_moved_or_renamed_deployment_keeps_its_scores_zone_and_verdicts(ingest
     assert (verdict.deployment, verdict.url) == ("M1", str(moved / "20240501_120000.wav"))
 
 
+@pytest.mark.parametrize("move", ["rename", "copy"])
+def test_verdicts_follow_a_file_to_another_name_or_disk_and_through_new_scores(
+    ingest, source, out, export, move
+):
+    (path,) = mooring(source, 1)
+    ingest()
+    judge(Store(out), Store(out).records()[0], 0.0, "low", True)
+    if move == "rename":
+        path.rename(moved := source / "20240601T000000Z.wav")
+    else:
+        shutil.copy(path, moved := record(source / "archive" / path.name))
+        path.unlink()
+    for options in ([], ["--hop-s=0.5"]):
+        ingest(*options)
+        assert set(table(out)["file"]) == {str(moved)}
+        day = read_csv(export("csv", "--rows=days"))[0]
+        assert (day["start"][:10].replace("-", ""), day["confirmed"]) == (moved.name[:8], "1")
+
+
+def test_a_verdict_does_not_pass_to_other_audio_at_the_same_path(ingest, source, out, export):
+    (path,) = mooring(source, 1)
+    ingest()
+    judge(Store(out), Store(out).records()[0], 0.0, "low", True)
+    for seed, confirmed in [(0, "1"), (1, "0")]:
+        record(path, "l.hb", seed=seed)
+        assert "1 labelled" in ingest().out
+        assert read_csv(export("csv", "--rows=days"))[0]["confirmed"] == confirmed
+
+
+def twin(folder, script):
+    """Recorders on one schedule write files of one name, size and modification time."""
+    os.utime(record(folder / "20240501T000000Z.wav", script), (1714521604, 1714521604))
+    return folder
+
+
+@pytest.mark.parametrize(("mount", "options"), [("other", []), ("sea", ["--name=other"])])
+def test_another_recorders_card_never_takes_the_rows_of_an_unplugged_one(
+    ingest, source, tmp_path, export, mount, options
+):
+    ingest(source=twin(source, "ll.."))
+    shutil.rmtree(source)
+    ingest(*options, source=twin(tmp_path / mount, "hh.."))
+    events = read_csv(export("csv", "--rows=events"))
+    assert [(it["deployment"], it["class"]) for it in events] == [("other", "high"), ("sea", "low")]
+
+
+def test_twin_files_that_move_together_keep_their_own_scores(ingest, source, out, tmp_path):
+    twin(source / "a", "ll.."), twin(source / "b", "hh..")
+    ingest("--name=array")
+    moved = source.rename(tmp_path / "moved")
+    assert "0 labelled, 0 failed, 2 retimed" in ingest(source=moved).out
+    ingest("--name=array", source=moved, out=tmp_path / "clean")
+    same_rows(out, tmp_path / "clean")
+
+
 def test_a_copy_does_not_take_the_rows_of_an_original_that_is_still_there(ingest, source, out, tmp_path):
     mooring(source, 1)
     ingest()
     ingest(source=shutil.copytree(source, tmp_path / "copy"))
+    shutil.rmtree(source)
+    assert "copy: 1 file(s): 1 already done" in ingest(source=tmp_path / "copy").out
     assert set(table(out)["deployment"]) == {"sea", "copy"}
 
 

@@ -15,7 +15,7 @@ from otolith.inference.results import Audio, Segment
 from otolith.ingest.deployment import Deployment
 from otolith.ingest.parts import Flags, Record, Rows, encode_part, read_rows
 from otolith.ingest.runner import Failure
-from otolith.ingest.sources import Recording, open_url
+from otolith.ingest.sources import Recording, head_digest, open_url
 from otolith.ingest.store import digest, part_name
 from otolith.ingest.timing import place, recording_clock
 
@@ -37,6 +37,8 @@ class ModelChoice:
 @dataclass(frozen=True)
 class Task(Recording):
     models: tuple[str, ...] = ()
+    former: tuple[tuple[str, str], ...] = ()
+    """Where it has been stored, so that verdicts follow it through a new labelling too."""
 
 
 @dataclass
@@ -86,7 +88,7 @@ class Labeller:
     def __call__(self, task: Task) -> list[Part] | Failure:
         models = [model for model in self.models if model.name in task.models]
         with open_url(task.url) as file:
-            clock = recording_clock(task, file, self.deployment)
+            head, clock = head_digest(file), recording_clock(task, file, self.deployment)
             scored = self.scorer(task, file, models, self.options)
         if self.whole_files_only and (damage := scored[0].damage):
             return Failure(
@@ -94,11 +96,11 @@ class Labeller:
                 f"it may still be being copied; a run without --watch takes it as it is ({damage[0]})",
             )
         return [
-            _part(place(self._rows(task, model, scores), task, clock, self.deployment))
+            _part(place(self._rows(task, model, scores, head), task, clock, self.deployment))
             for model, scores in zip(models, scored, strict=True)
         ]
 
-    def _rows(self, task: Task, model: ModelChoice, scores: Scores) -> Rows:
+    def _rows(self, task: Task, model: ModelChoice, scores: Scores, head: str) -> Rows:
         assert scores.audio and scores.audio.duration_s
         record = Record(
             deployment=self.deployment.name,
@@ -111,6 +113,8 @@ class Labeller:
             channels=scores.audio.channels,
             duration_s=scores.audio.duration_s,
             warnings=scores.damage,
+            former=list(task.former),
+            head=head,
         )
         return scores.rows(record, len(model.card.classes))
 

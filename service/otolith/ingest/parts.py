@@ -72,8 +72,13 @@ class Record:
     """Why there are no times, or what is doubtful about them."""
     former: list[tuple[str, str]] = field(default_factory=list)
     """The deployments and URLs under which it was stored before it moved."""
+    head: str = ""
+    """A digest of the file's first bytes, by which it is known again after a move."""
     part: str = ""
     """The name of its Parquet file."""
+
+    def __post_init__(self) -> None:
+        self.former = [(deployment, url) for deployment, url in self.former]  # JSON has no tuples
 
     @property
     def file(self) -> str:

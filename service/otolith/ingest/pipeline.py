@@ -14,7 +14,7 @@ from otolith.errors import OtolithError
 from otolith.inference import Device
 from otolith.inference.options import Options
 from otolith.ingest.deployment import Deployment
-from otolith.ingest.identity import choose_deployment, find_stored, is_gone, is_within
+from otolith.ingest.identity import choose_deployment, find_stored, given_name, is_gone, is_within
 from otolith.ingest.labelling import Labeller, ModelChoice, Part, Retimer, Scorer, Task
 from otolith.ingest.local import LocalScorer, local_model
 from otolith.ingest.parts import Record
@@ -72,7 +72,8 @@ class Ingestion:
         self._root = root = source_root(request.source)
         self.store = store = Store.create(request.out)
         self._records = {record.part: record for record in store.records(skip_damaged=True)}
-        stored = find_stored(self._listed, self._records.values())
+        name = given_name(request.deployment, request.overrides)
+        stored = find_stored(self._listed, self._records.values(), name)
         holders = {record.deployment for _, record in stored}
         self.deployment = choose_deployment(store, root, holders, request.deployment, request.overrides)
         store.add_deployment(self.deployment, root)
@@ -90,6 +91,8 @@ class Ingestion:
             now = time.monotonic()
             due = {recording: due.get(recording, now + settle_s) for recording in self._mine(self._listed)}
             settled = [recording for recording, when in due.items() if when <= now]
+            if settled:
+                self._adopt(find_stored(settled, self._records.values(), self.deployment.name))
             labelled = self._update(settled)
             passing = (
                 {it.url for it in self.store.failures() if it.cause in PASSING_CAUSES} if settled else ()
@@ -163,6 +166,7 @@ class Ingestion:
         to_label, to_retime = [], []
         for recording in recordings:
             label, retime = [], []
+            former: dict[tuple[str, str], None] = {}
             for model in [*wanted, *others]:
                 record = self._records.get(part_name(self.deployment.name, recording.url, model))
                 if record and _is_current(record, recording, wanted.get(model)):
@@ -170,8 +174,10 @@ class Ingestion:
                         retime.append(model)
                 elif model in wanted:
                     label.append(model)
+                    if record:
+                        former |= dict.fromkeys([*record.former, (record.deployment, record.url)])
             if label:
-                to_label.append(Task(**vars(recording), models=tuple(label)))
+                to_label.append(Task(**vars(recording), models=tuple(label), former=tuple(former)))
             if retime:
                 to_retime.append(Task(**vars(recording), models=tuple(retime)))
         return to_label, to_retime

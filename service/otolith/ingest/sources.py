@@ -22,6 +22,7 @@ LOG_SUFFIX = ".log.xml"
 # What S3, Google Cloud Storage, Azure, HTTP, SFTP, FTP and ZIP call a file's version, best first.
 VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "Last-Modified", "mtime", "modify", "CRC")
 REMOTE_BLOCK_BYTES = 8 << 20
+HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, order=True)
@@ -102,12 +103,12 @@ def current_fingerprint(url: str) -> str | None:
 
 
 @contextmanager
-def open_url(url: str) -> Iterator[IO[bytes]]:
+def open_url(url: str, block_bytes: int = REMOTE_BLOCK_BYTES) -> Iterator[IO[bytes]]:
     """A seekable file. A failure to open or read it is an OtolithError."""
     if is_remote(url):
         with _remote_errors():
             filesystem, path = _filesystem(url)
-            with filesystem.open(path, "rb", block_size=REMOTE_BLOCK_BYTES) as file:
+            with filesystem.open(path, "rb", block_size=block_bytes) as file:
                 yield file
         return
     try:
@@ -115,6 +116,13 @@ def open_url(url: str) -> Iterator[IO[bytes]]:
             yield file
     except OSError as error:
         raise OtolithError(error.strerror or str(error), "unreadable") from None
+
+
+def head_digest(file: IO[bytes]) -> str:
+    """Tells apart recorders on one schedule, whose files agree in name, size and modification time."""
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    return hashlib.sha256(head).hexdigest()[:32]
 
 
 def _local_path(source: str) -> Path:

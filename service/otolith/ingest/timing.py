@@ -70,7 +70,7 @@ def place(rows: Rows, recording: Recording, clock: Clock, deployment: Deployment
         timing=timing_digest(deployment) + recording.log_fingerprint,
         pieces=[(offset_s, microseconds(time)) for offset_s, time in clock.pieces],
         clock_note=clock.note,
-        former=[pair for pair in [*record.former, was] if tuple(pair) != here],
+        former=[pair for pair in [*record.former, was] if pair != here],
     )
     first_s, last_s = heard_from_s(rows), rows.end_s - 1 / SECOND
     flags = rows.flags & ~DEPLOYMENT_FLAGS

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -26,6 +27,8 @@ class Verdict:
     score: float
     purpose: str = ""
     """Why the row was shown, so that a random sample can be told from a day's strongest rows."""
+    head: str = ""
+    """That of the file that was heard, as in its record."""
 
     @property
     def subject(self) -> tuple[str, str, str, int, float, str]:
@@ -48,12 +51,21 @@ class Verdicts:
         return standing[-1]
 
     def read(self, records: Iterable[Record] = ()) -> list[Verdict]:
-        """The latest verdict on each row and class, oldest first. They follow `records` that have moved."""
-        moved = {(*former, record.model): record for record in records for former in record.former}
+        """The latest verdict on each row and class, oldest first.
+
+        They follow `records` that have moved, and do not pass to another recording that takes one's place.
+        """
+        stored_at: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+        for record in records:
+            stored_at[record.deployment, record.url, record.model].insert(0, record)
+            for former in record.former:
+                stored_at[*former, record.model].append(record)
         latest: dict[object, Verdict] = {}
         for verdict in self._history():
-            if record := moved.get((verdict.deployment, verdict.url, verdict.model)):
-                verdict = replace(verdict, deployment=record.deployment, url=record.url)
+            if there := stored_at.get((verdict.deployment, verdict.url, verdict.model)):
+                if not (heard := [record for record in there if verdict.head in ("", record.head)]):
+                    continue
+                verdict = replace(verdict, deployment=heard[0].deployment, url=heard[0].url)
             latest.pop(verdict.subject, None)
             latest[verdict.subject] = verdict
         return list(latest.values())

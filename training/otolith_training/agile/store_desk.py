@@ -183,7 +183,7 @@ class StoreDesk(Desk):
             score = round(float(expit(np.float64(self.logits[window]))), SCORE_DECIMALS)
             row = record.deployment, record.url, record.model, record.model_version, channel, start_s, end_s
             self._review.store.verdicts.add(
-                Verdict(*row, self.name, PRESENT[mark.answer], score, mark.purpose)
+                Verdict(*row, self.name, PRESENT[mark.answer], score, mark.purpose, record.head)
             )
             saved.append(window)
 
