@@ -107,3 +107,11 @@ def test_each_row_gets_its_own_samples_whatever_the_order(read, tmp_path):
 def test_missing_recordings_are_found_before_any_is_read(read):
     with pytest.raises(OtolithError, match="2 of the table's recordings cannot be found"):
         next(table_windows(read(CLEAN), sample_rate=2000))
+
+
+def test_a_name_that_is_not_utf8_is_refused_and_the_old_table_kept(read, tmp_path):
+    table = read(CLEAN)
+    table.files[1] = tmp_path / "r\udce9cif.wav"
+    with pytest.raises(OtolithError, match=r"r\\xe9cif.wav is not UTF-8"):
+        write_table(table, tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text() == CLEAN

@@ -12,6 +12,7 @@ import numpy as np
 from bs4 import UnicodeDammit
 
 from otolith.errors import OtolithError
+from otolith.text import from_text
 
 DELIMITERS = "\t,;|"
 HEADER_SEARCH_ROWS = 30
@@ -22,7 +23,6 @@ PRESENCE = {
     **dict.fromkeys(MISSING, np.nan),
 }
 
-_FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = {
     ".": re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?)([eE][+-]?\d{1,2})?"),
     ",": re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}([. ']\d{3})+(,\d*)?)([eE][+-]?\d{1,2})?"),
@@ -33,11 +33,6 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 class NotATableError(OtolithError):
     """The file is of another kind altogether, rather than a table with a fault."""
-
-
-def as_text(name: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula. Reading takes it off."""
-    return f"'{name}" if _FORMULA.match(name) else name
 
 
 def column_key(name: str) -> str:
@@ -172,7 +167,7 @@ def _tidy(rows: Iterable[Row], delimiter: str) -> Iterator[Row]:
     for line, cells in rows:
         if len(cells) == 1 and delimiter in cells[0]:  # A spreadsheet took the whole line for one cell.
             cells = _split(cells[0].replace("\n", " "), delimiter)
-        cells = [_from_text(cell.strip()) for cell in cells]
+        cells = [from_text(cell.strip()) for cell in cells]
         if any(cells[1:]) or (any(cells) and not cells[0].startswith("#")):
             yield line, cells
 
@@ -189,10 +184,6 @@ def _fit(path: Path, row: Row, width: int) -> Row:
             "Name every column, and put quotation marks around any value that holds the separator."
         )
     return line, cells[:width] + [""] * (width - len(cells))
-
-
-def _from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _readings(cell: str) -> dict[str, float]:

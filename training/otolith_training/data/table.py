@@ -3,7 +3,7 @@
 import csv
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from otolith.audio import probe, read_windows
 from otolith.errors import OtolithError
+from otolith.ingest.atomic import replacing
 from otolith.progress import warn
+from otolith.text import as_text, printable
 from otolith_training.data.folder import segment_folder
 from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
-from otolith_training.data.sheet import PRESENCE, Sheet, as_text, column_key, find_sheet, read_text
+from otolith_training.data.sheet import PRESENCE, Sheet, column_key, find_sheet, read_text
 
 __all__ = [
     "SegmentTable",
@@ -54,22 +56,20 @@ def write_table(table: SegmentTable, path: Path | str) -> None:
         raise OtolithError(f"A class cannot be named {reserved[0]!r}: a segment table uses that column.")
     folder = path.parent.resolve()
     relative = {file: as_text(Path(os.path.relpath(file, folder)).as_posix()) for file in set(table.files)}
+    if garbled := sorted(printable(name) for name in relative.values() if printable(name) != name):
+        raise OtolithError(f"The name {garbled[0]} is not UTF-8, so a table cannot hold it. Rename it.")
     columns = {
         "file": [relative[file] for file in table.files],
         "start_s": [np.format_float_positional(time, trim="-") for time in table.start_s],
         "end_s": [np.format_float_positional(time, trim="-") for time in table.end_s],
-        "group": [as_text(str(group)) for group in table.groups],
+        "group": [as_text(printable(str(group))) for group in table.groups],
     }
     if (table.channels != 1).any():
         columns["channel"] = [str(channel) for channel in table.channels]
     for name, labels in zip(table.classes, table.labels.T, strict=True):
         columns[as_text(name)] = ["" if np.isnan(label) else f"{label:g}" for label in labels]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8", newline="") as stream:
-            csv.writer(stream, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    except OSError as error:
-        raise OtolithError(f"Cannot write {path}: {error.strerror}.") from error
+    with replacing(path.resolve()) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
 
 
 def check_replaceable(path: Path) -> None:
@@ -90,11 +90,14 @@ def check_recordings_exist(table: SegmentTable) -> None:
         )
 
 
+def respell(names: Collection[str], classes: Collection[str]) -> list[str]:
+    """Spell names as a model does its classes: `Burst pulses` is `burst_pulses`."""
+    spellings = {column_key(name): name for name in classes if name not in names}
+    return [name if name in classes else spellings.pop(column_key(name), name) for name in names]
+
+
 def respell_classes(table: SegmentTable, classes: list[str]) -> SegmentTable:
-    """Spell the table's classes as a model does: `Burst pulses` is `burst_pulses`."""
-    spellings = {column_key(name): name for name in classes if name not in table.classes}
-    names = [name if name in classes else spellings.pop(column_key(name), name) for name in table.classes]
-    return replace(table, classes=names)
+    return replace(table, classes=respell(table.classes, classes))
 
 
 def check_rows_fit(table: SegmentTable, window_s: float) -> None:
