@@ -162,3 +162,15 @@ def test_compare_trains_a_real_network(site):
     assert found["quality"]["classes"]["Pings"]["positives"] == 4
     assert f"{found['parameters']:,}" in result.stdout
     assert f"{found['parameters']:,}" in (site / "out" / "r.html").read_text(encoding="utf-8")
+
+
+def test_the_mean_is_over_classes_however_they_are_spelt(site):
+    printed = otolith("evaluate", site / "model", site / "table.csv", "--mean-over=Pings", "--json").stdout
+    assert json.loads(printed)["mean_average_precision"] == 1
+
+
+def test_a_comparison_needs_positives_in_two_groups(site):
+    (site / "few.csv").write_text("file,start_s,end_s,group,pings\n0.wav,0,3,a,1\n1.wav,0,3,b,0\n")
+    table = read_table(site / "few.csv")
+    with pytest.raises(OtolithError, match="positives in at least two groups"):
+        cross_validation.cross_validate(table, np.arange(2), TrainSettings(), site / "runs", name="compact")

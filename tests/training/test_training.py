@@ -17,6 +17,7 @@ from otolith_training.crnn.systems import SYSTEMS, build_system
 from otolith_training.crnn.trainer import Trainer
 from otolith_training.crnn.validation import holdout_rows, train_and_validate
 from otolith_training.evaluation.scoring import evaluate_model, score_table
+from runtime.kit import FRONTEND, tone_bundle
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +145,35 @@ def test_a_student_learns_from_unlabelled_audio_alone(beeps, model, quick, tmp_p
     unseen = beeps.subset(~np.isin(beeps.files, recordings))
     taught, learnt = (score_table(classifier, unseen).scores for classifier in (teacher, Classifier(student)))
     assert np.corrcoef(taught.ravel(), learnt.ravel())[0, 1] > 0.85
+
+
+def test_a_teacher_may_have_a_longer_window_and_its_own_spelling(beeps, quick, tmp_path, capsys):
+    teacher = tone_bundle(
+        tmp_path / "teacher",
+        frontend=FRONTEND.model_copy(update={"mel": FRONTEND.mel.model_copy(update={"window_s": 5.0})}),
+        classes=["Vessel", "porpoise"],
+        thresholds=[0.3, 0.7],
+        min_bandwidth_hz=[900, 100_000],
+    )
+    settings = replace(quick, steps=1, width=0.1)
+    card = distill_bundle(Classifier(teacher), None, [beeps.files[0]], tmp_path / "student", settings).card
+    assert (card.classes, card.thresholds) == (["vessel", "porpoise"], [0.3, 0.7])
+    assert (card.min_bandwidth_hz, card.training_data.segments) == ([900, 100_000], 24 / 3)
+    assert "too low to teach porpoise" in capsys.readouterr().err
+
+
+def test_blanks_in_place_of_zeros_get_a_warning(beeps, quick, tmp_path, capsys):
+    labels = beeps.labels.copy()
+    labels[labels[:, 1] == 0, 1] = np.nan
+    train_bundle(replace(beeps, labels=labels), tmp_path / "model", replace(quick, steps=1, width=0.1))
+    warnings = capsys.readouterr().err
+    assert ("without 'high'" in warnings, "without 'low'" in warnings) == (True, False)
+
+
+def test_checkpoints_inside_the_bundle_are_refused_before_training(beeps, quick, tmp_path):
+    with pytest.raises(OtolithError, match="inside the bundle"):
+        train_bundle(beeps, tmp_path / "model", quick, work_dir=tmp_path / "model" / "checkpoints")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def distill(
 ) -> None:
     """Train a compact model to give the scores of a slower one."""
     from otolith.inference.classifier import Classifier
-    from otolith_training.crnn.distillation import distill_bundle
+    from otolith_training.crnn.distillation import distill_bundle, shared_window_s
     from otolith_training.data.table import read_table
     from otolith_training.evaluation.display import print_bundle
 
@@ -47,5 +47,6 @@ def distill(
         device=device,
         cache_dir=cache_dir,
     )
-    labelled = read_table(table) if table else None
-    print_bundle(distill_bundle(Classifier(teacher), labelled, audio or [], out, settings))
+    classifier = Classifier(teacher)
+    labelled = read_table(table, window_s=shared_window_s(classifier)) if table else None
+    print_bundle(distill_bundle(classifier, labelled, audio or [], out, settings))

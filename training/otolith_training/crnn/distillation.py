@@ -12,6 +12,7 @@ from otolith.inference.bundle import Bundle, check_destination
 from otolith.inference.classifier import Classifier
 from otolith.progress import warn
 from otolith_training.crnn.pipeline import train_bundle
+from otolith_training.crnn.recipes import LEVEL_FREE
 from otolith_training.crnn.settings import TrainSettings
 from otolith_training.data.table import SegmentTable
 from otolith_training.evaluation.scoring import score_table, with_model_classes
@@ -31,12 +32,15 @@ def distill_bundle(
         try:
             parts.append(_unlabelled_rows(recording, groups.get(recording, str(recording)), teacher))
         except OtolithError as error:
-            warn(f"Left out {recording}: {error}")
+            warn(f"Left out {error}")
     if not parts:
         raise OtolithError("There is nothing to learn from. Give recordings, a --table, or both.")
     rows = SegmentTable.joined(parts)
 
     scores = score_table(teacher, rows).scores.clip(CERTAINTY, 1 - CERTAINTY)
+    labels = np.where(np.isnan(rows.labels), scores, rows.labels)
+    if unheard := [name for name, cells in zip(card.classes, labels.T, strict=True) if np.isnan(cells).all()]:
+        warn(f"Every recording's sample rate is too low to teach {', '.join(unheard)}.")
     settings = replace(
         settings,
         holdout=settings.holdout and table is not None,
@@ -44,9 +48,13 @@ def distill_bundle(
         min_bandwidth_hz=dict(zip(card.classes, card.min_bandwidth_hz, strict=True)),
         description=f"Distilled from {teacher.name} {card.version}; its scores count as model-labelled data.",
     )
-    return train_bundle(
-        replace(rows, labels=np.where(np.isnan(rows.labels), scores, rows.labels)), out, settings
-    )
+    return train_bundle(replace(rows, labels=labels), out, settings)
+
+
+def shared_window_s(teacher: Classifier) -> float:
+    """The longest row that both the teacher and its student can score."""
+    frontend = teacher.card.frontend
+    return min(frontend.window_samples / frontend.sample_rate, LEVEL_FREE.mel.window_s)
 
 
 def _recordings(path: Path) -> Sequence[Path]:
@@ -55,8 +63,7 @@ def _recordings(path: Path) -> Sequence[Path]:
 
 def _unlabelled_rows(recording: Path, group: str, teacher: Classifier) -> SegmentTable:
     """Whole windows of every channel; a recording shorter than a window is one row."""
-    found, frontend = probe(recording), teacher.card.frontend
-    window_s = frontend.window_samples / frontend.sample_rate
+    found, window_s = probe(recording), shared_window_s(teacher)
     starts_s = np.tile(np.arange(max(1, found.duration_s // window_s)) * window_s, found.channels)
     return SegmentTable(
         files=np.full(len(starts_s), recording),

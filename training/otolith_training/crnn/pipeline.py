@@ -35,11 +35,15 @@ def train_bundle(
         raise OtolithError("Training needs at least two rows with a label.")
     out = out.resolve()
     check_destination(out)
+    for folder in filter(None, (work_dir, settings.cache_dir)):
+        if folder.resolve().is_relative_to(out):
+            raise OtolithError(f"{folder} would lie inside the bundle. Keep checkpoints and cache elsewhere.")
     checkpoints = work_dir or out.with_name(f"{out.name}.checkpoints")
     trainer = Trainer(table, settings, checkpoints)
     settings, table = trainer.settings, trainer.table
     table.require_classes(list(settings.min_bandwidth_hz))
     min_bandwidth_hz = [_min_bandwidth_hz(trainer, name) for name in table.classes]
+    _warn_of_presence_only(table)
 
     trained = train_and_validate(trainer)
     network = trained.network.cpu()
@@ -89,6 +93,15 @@ def _min_bandwidth_hz(trainer: Trainer, name: str) -> float:
     _, one_per_file = np.unique(trainer.segments.places[positives, 0], return_index=True)
     recorded = [trainer.segments.load(row)[1] for row in positives[one_per_file]]
     return min([trainer.known_classes.get(name, trainer.frontend.mel.fmax_hz), *recorded])
+
+
+def _warn_of_presence_only(table: SegmentTable) -> None:
+    for name, labels in zip(table.classes, table.labels.T, strict=True):
+        if (labels > 0.5).any() and not (labels <= 0.5).any():
+            warn(
+                f"No row is without {name!r}, so the model may learn to find it everywhere. "
+                "A blank cell means unknown: write 0 where a class is absent."
+            )
 
 
 def _export_features(trainer: Trainer) -> tuple[np.ndarray, np.ndarray]:

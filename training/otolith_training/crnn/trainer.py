@@ -20,7 +20,7 @@ from otolith_training.crnn.settings import TrainSettings
 from otolith_training.crnn.systems import build_system, transfer_weights
 from otolith_training.data.cache import SegmentCache, SoundBank, digest
 from otolith_training.data.simulation.sources import CLASSES, MIN_BANDWIDTH_HZ
-from otolith_training.data.table import SegmentTable, check_rows_fit, respell_classes
+from otolith_training.data.table import SegmentTable, check_rows_fit, respell, respell_classes
 
 REAL_SHARE = 0.75
 MOST_SCENES = 8000  # the simulated sounds of this many scenes take 1.1 GB on disk
@@ -36,7 +36,7 @@ class Trainer:
         frontend = None
         if self.base:
             settings, frontend = _adopt_network(settings, self.base)
-        self.settings, self.work_dir = settings, work_dir
+        self.work_dir = work_dir
         self.device = choose_device(settings.device)
         self.recipe = recipe_for(settings)
         may_simulate = settings.simulation and self.recipe.augmented
@@ -45,6 +45,11 @@ class Trainer:
         if self.base:
             self.known_classes |= zip(self.base.card.classes, self.base.card.min_bandwidth_hz, strict=True)
         self.table = table = respell_classes(table, list(self.known_classes))
+        self.settings = replace(
+            settings,
+            thresholds=_by_class(settings.thresholds, table.classes),
+            min_bandwidth_hz=_by_class(settings.min_bandwidth_hz, table.classes),
+        )
         self.frontend = frontend or self.recipe.frontend
         self.simulates = may_simulate and any(c in CLASSES for c in table.classes)
         if settings.pretrain_steps and not self.simulates:
@@ -123,6 +128,10 @@ class Trainer:
 
     def _logits(self, network: nn.Module, rows: np.ndarray) -> torch.Tensor:
         return predict(network, map(self.features, rows))
+
+
+def _by_class(values: dict[str, float], classes: list[str]) -> dict[str, float]:
+    return dict(zip(respell(values, classes), values.values(), strict=True))
 
 
 def _adopt_network(settings: TrainSettings, base: Bundle) -> tuple[TrainSettings, MelFrontEnd]:

@@ -7,6 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
+from otolith.errors import OtolithError
 from otolith.inference.bundle import load_bundle
 from otolith.inference.classifier import Classifier
 from otolith.progress import console, warn
@@ -55,6 +56,11 @@ def _run_fold(
 ) -> tuple[FoldRun, np.ndarray]:
     training = table.subset(~held_out)
     learnable = (training.labels == 1).any(axis=0)
+    if not learnable.any():
+        raise OtolithError(
+            "One fold has no positive to train on. Comparing needs positives in at least two groups: "
+            "label more, or use finer groups such as days or recordings."
+        )
     for name in np.array(table.classes)[~learnable]:
         warn(f"No other fold has a positive for {name}, so this fold's model leaves it out.")
     resumed = folder.exists()

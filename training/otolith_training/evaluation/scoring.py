@@ -10,7 +10,7 @@ from otolith.errors import OtolithError
 from otolith.inference.card import Quality
 from otolith.inference.classifier import Classifier
 from otolith.progress import track, warn
-from otolith_training.data.table import SegmentTable, respell_classes, table_windows
+from otolith_training.data.table import SegmentTable, respell, respell_classes, table_windows
 from otolith_training.evaluation.metrics import quality
 
 _BATCHES_PER_THREAD = 4
@@ -45,7 +45,8 @@ def evaluate_model(
 ) -> Quality:
     """Measure a model at its own thresholds, or at one for all classes. What cannot count gets a warning."""
     table = with_model_classes(table, classifier.card.classes)
-    table.require_classes(mean_over or [])
+    mean_over = respell(mean_over or [], table.classes)
+    table.require_classes(mean_over)
     table = table.subset(~np.isnan(table.labels).all(axis=1))
     if not len(table):
         raise OtolithError("Every cell of the model's classes is blank, so there is nothing to measure.")
