@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import struct
 from itertools import pairwise
 
@@ -210,7 +211,7 @@ def test_every_real_recorder_gives_its_duration_or_its_fault(shared_data, classi
         assert (result.audio.channels, result.audio.duration_s) == (channels, frames / rate), path
         assert result.segments[-1].end_s == pytest.approx(frames / rate, abs=1 / RATE), path
         assert probe(path).frames == frames, path
-        damage = [warning for warning in result.warnings if "no scores" not in warning]
+        damage = [warning for warning in result.warnings if not re.search("no scores|no zone", warning)]
         assert len(damage) == path.name.startswith(("cutoff", "rf64")), path
 
 

@@ -100,3 +100,16 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "torch", "onnxruntime", "bentoml", "pydantic"}
+
+
+def test_thresholds_given_one_by_one_all_count(classify):
+    printed = classify("1.wav", "--format=json", "--threshold=low=0", "--threshold=high=0").stdout
+    assert [row["labels"] for row in json.loads(printed)["segments"]] == [[1, 1]] * 5
+
+
+def test_a_missing_zone_is_in_each_result_and_on_the_terminal_once(classify):
+    names = ["sea_20240501_120000.wav", "sea_20240501_130000.wav"]
+    for name in names:
+        Path(name).write_bytes(encode(scene("l")))
+    done = classify(*names, "--format=json")
+    assert (done.stdout.count("has no zone"), done.stderr.count("has no zone")) == (2, 1)

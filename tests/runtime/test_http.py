@@ -288,3 +288,26 @@ def test_a_corrupt_bundle_stops_the_server_from_starting(tmp_path):
     )
     assert done.returncode == 1
     assert done.stderr.startswith(f"Error: the bundle {tmp_path / 'broken'} is corrupt")
+
+
+def test_a_name_with_no_zone_gets_the_same_warning_as_from_python(client, classifier, tmp_path):
+    path = tmp_path / "sea_20240501_120000.wav"
+    path.write_bytes(WAV)
+    (warning,) = post(client, WAV, filename=path.name).json()["warnings"]
+    assert "has no zone" in warning
+    assert classifier.classify(path).warnings == [warning]
+
+
+@pytest.mark.parametrize(
+    ("query", "body", "status", "words"),
+    [
+        ("threshold=low=0.1&threshold=high=0.1", WAV, 422, "threshold is given more than once"),
+        ("start_time=2024-05-01T12:00:00+02:00", WAV, 422, "write + as %2B"),
+        ("", WAV.translate(None, b"\0\r\n"), 415, "--data-binary @FILE"),
+    ],
+    ids=["a repeated parameter", "a bare plus", "curl -d"],
+)
+def test_slips_with_curl_are_explained(client, query, body, status, words):
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    reply = client.post(f"/v1/classify?model=tones&{query}", content=body, headers=form)
+    assert (reply.status_code, words in reply.json()["detail"]) == (status, True)

@@ -15,12 +15,14 @@ from otolith.api.engine import Engine
 from otolith.api.schemas import ClassifyQuery
 from otolith.api.upload import Upload
 from otolith.audio.blocks import Block
-from otolith.audio.clocks import MAX_CHUNK_BYTES, NO_TIME, read_clock
+from otolith.audio.clocks import MAX_CHUNK_BYTES
 from otolith.audio.decoder import Decoder
 from otolith.audio.segments import Window
 from otolith.errors import OtolithError
 from otolith.inference.analysis import Analysis
 from otolith.inference.results import Segment
+
+CURL_HINT = "; with curl, send a file as --data-binary @FILE, since -d alters it"
 
 log = logging.getLogger("otolith")
 
@@ -32,6 +34,7 @@ class Job:
         self.upload = Upload(request, engine.settings, streamed=streamed)
         self.decoder = Decoder()
         self.analysed_s = 0.0
+        self._sent_as_form = request.headers.get("content-type") == "application/x-www-form-urlencoded"
         self._head: io.BytesIO | None = io.BytesIO()  # the upload's start, until its clock has been read
 
     @property
@@ -52,7 +55,9 @@ class Job:
     def explain(self, error: Exception) -> OtolithError:
         """Any failure, as the client should hear of it."""
         if isinstance(error, OtolithError):
-            return OtolithError(f"{self.filename}: {error}", error.cause) if self.filename else error
+            name = f"{self.filename}: " if self.filename else ""
+            hint = CURL_HINT if self._sent_as_form and error.cause in ("not_audio", "bad_header") else ""
+            return OtolithError(f"{name}{error}{hint}", error.cause)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return OtolithError("the server has no room for this upload; WAV needs none", "no_space")
         log.error("failed on file=%r", self.filename, exc_info=error)
@@ -126,11 +131,6 @@ class Job:
             self._head.write(piece)
         return self.decoder.feed(piece)
 
-    def _read_clock(self, head: io.BytesIO) -> None:
-        self.analysis.set_clock(read_clock(self.filename, head, trailer=False))
-        if self.filename and (note := self.analysis.clock.note) not in ("", NO_TIME):
-            self.decoder.warnings.append(f"{note}: start_time, with a zone, sets the times")
-
     def _checked(self, blocks: Iterable[Block]) -> Iterator[Block]:
         limit = self.engine.settings.max_channels
         for block in blocks:
@@ -141,6 +141,6 @@ class Job:
                     "too_large",
                 )
             if self._head:
-                self._read_clock(self._head)
+                self.analysis.read_clock(self.filename, self._head, trailer=False)
                 self._head = None
             yield block

@@ -48,6 +48,9 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 async def classify(request: Request, query: Annotated[ClassifyQuery, Query()]) -> Response:
     """Label a recording."""
+    for name in request.query_params:
+        if len(request.query_params.getlist(name)) > 1:  # all but the last would be lost
+            raise OtolithError(f"query.{name} is given more than once")
     streamed = NDJSON in request.headers.get("accept", "").lower()
     job = Job(request.app.state.engine, request, query, streamed=streamed)
     return NdjsonResponse(job) if streamed else await json_response(job)

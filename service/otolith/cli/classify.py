@@ -26,7 +26,7 @@ def classify(
         float | None, typer.Option(help="Seconds between segments. By default, one window.")
     ] = None,
     threshold: Annotated[
-        str | None, typer.Option(help="For all classes (0.7) or some (clicks=0.7,vessel=0.9).")
+        list[str] | None, typer.Option(help="For all classes (0.7) or some (clicks=0.7,vessel=0.9).")
     ] = None,
     start_time: Annotated[
         str | None, typer.Option(help="When a single recording began, with its zone: 2024-05-01T12:00:00Z.")
@@ -48,9 +48,10 @@ def classify(
     recordings = expand(paths)
     if len(recordings) > 1 and start_time:
         raise OtolithError(f"--start-time is the start of one recording, and {len(recordings)} were given")
+    thresholds = ",".join(threshold) if threshold else None
     run = Run(
         Classifier(model, device, threads),
-        {"channel": channel, "hop_s": hop_s, "threshold": threshold, "start_time": start_time},
+        {"channel": channel, "hop_s": hop_s, "threshold": thresholds, "start_time": start_time},
     )
     WRITERS[output_format](run.results(recordings), sys.stdout)
     if run.failures and len(recordings) > 1:

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.progress import Progress, TaskID
 
 from otolith.audio import find_recordings
+from otolith.audio.clocks import NO_ZONE
 from otolith.audio.files import open_recording
 from otolith.errors import OtolithError
 from otolith.inference.classifier import Classifier
@@ -33,6 +34,7 @@ class Run:
         classifier.analysis(parse_options(options))  # a bad option fails once, not for every file
         self._classifier, self._options = classifier, options
         self._abandoned = threading.Event()
+        self._warned_of_zone = False
         self.failures = 0
 
     def results(self, recordings: list[Path]) -> Iterator[tuple[Path, Classification]]:
@@ -47,13 +49,20 @@ class Run:
                         report_error(str(outcome))
                         continue
                     for warning in outcome.warnings:
-                        warn(f"{path}: {warning}")
+                        self._warn(path, warning)
                     if sys.stdout.isatty():  # the bar would be drawn over the results
                         bar.stop()
                     yield path, outcome
                     bar.start()
             finally:
                 self._abandoned.set()
+
+    def _warn(self, path: Path, warning: str) -> None:
+        """A recorder that marks no zone does so in every file, so that is said once."""
+        is_about_zone = warning.startswith(NO_ZONE)
+        if not (is_about_zone and self._warned_of_zone):
+            warn(f"{path}: {warning}")
+        self._warned_of_zone |= is_about_zone
 
     def _label(self, path: Path, bar: Progress, task: TaskID) -> Classification | OtolithError:
         segments, position = [], 0

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterator
 from itertools import islice
 from time import perf_counter
+from typing import IO
 
-from otolith.audio.clocks import Clock
+from otolith.audio.clocks import NO_TIME, Clock, read_clock
 from otolith.audio.flags import Flag, level_flags
 from otolith.audio.segments import Segmenter, Tracks, Window
 from otolith.inference.card import Card
@@ -46,6 +47,7 @@ class Analysis:
         self._thresholds = resolve_thresholds(options.threshold, model.card)
         self._given_start = options.start_time
         self.set_clock(Clock())
+        self._clock_note = ""
         self._started = perf_counter()
         self._decode_s = self._frontend_s = self._inference_s = 0.0
         self._lock = threading.Lock()
@@ -55,6 +57,12 @@ class Analysis:
         if start := self._given_start:
             clock = Clock() if start.utcoffset() is None else clock.moved_to(start)
         self.clock = clock
+
+    def read_clock(self, name: str, file: IO[bytes], *, trailer: bool = True) -> None:
+        """Set the clock from a file's name and header. Only a named file's is warned about."""
+        self.set_clock(read_clock(name, file, trailer=trailer))
+        if name and self.clock.note != NO_TIME:
+            self._clock_note = self.clock.note
 
     def next_batch(self, windows: Iterator[Window]) -> list[Window]:
         """Decoding is lazy, so this is where it happens. A batch that is not full is the last."""
@@ -91,6 +99,8 @@ class Analysis:
         found = bandwidth_warnings(self.model.card, self.tracks.recorded_rate)
         if self._given_start and not self.clock.pieces:
             found.append("start_time has no zone, so no times are given: add Z or an offset such as -08:00")
+        if self._clock_note:
+            found.append(f"{self._clock_note}: start_time, with a zone, sets the times")
         return found
 
     def result(self, segments: list[Segment], decoder_warnings: list[str]) -> Classification:

@@ -10,7 +10,6 @@ import numpy as np
 
 from otolith import DEFAULT_MODEL
 from otolith.audio.blocks import Block, array_blocks
-from otolith.audio.clocks import read_clock
 from otolith.audio.decoder import Decoder, pieces
 from otolith.audio.files import StrPath, open_recording
 from otolith.audio.segments import Window
@@ -134,7 +133,7 @@ class Stream(Iterator[Segment]):
         elif isinstance(source, io.IOBase) and source.seekable():
             file = cast(IO[bytes], source)
             if file.tell() == 0:
-                self._analysis.set_clock(read_clock(self._decoder.name, file))
+                self._analysis.read_clock(self._decoder.name, file)
             last = self._decoder.read(file)
         else:
             # The next piece may be long in coming, so each one's rows are given out before asking for it.

@@ -36,7 +36,12 @@ class Options(BaseModel):
     @classmethod
     def _parse_time(cls, value: Any) -> Any:
         """Pydantic would take digits, as in a recorder's file name, for Unix time."""
-        time = datetime.fromisoformat(value) if isinstance(value, str) else value
+        try:
+            time = datetime.fromisoformat(value) if isinstance(value, str) else value
+        except ValueError:
+            raise ValueError(
+                f"{value!r} is not ISO 8601, such as 2024-05-01T12:00:00Z (in a URL, write + as %2B)"
+            ) from None
         if time is not None and not (isinstance(time, datetime) and time.year in YEARS):
             raise ValueError(f"must be a date and time in the years {YEARS[0]} to {YEARS[-1]}")
         return time
