@@ -47,7 +47,7 @@ def simulate(
         tuple[float, float] | None,
         typer.Option(metavar="LOW HIGH", help="In Hz, in place of the fitted band."),
     ] = None,
-    shift: Annotated[bool, typer.Option(help="Fit the embedder to the band. The paper does not.")] = True,
+    fit: Annotated[bool, typer.Option(help="Fit the embedder to the band. The paper does not.")] = True,
     head: HeadName = "default",
     strategy: Strategy = "default",
     logit: Annotated[float, typer.Option(help="Where --strategy logit samples.")] = 0.0,
@@ -80,7 +80,7 @@ def simulate(
             raise OtolithError("--efficientnet and --out must name different bundles.")
         check_destination(efficientnet)
     corpus, tests = _tables(table, target, test_group, test_share, deployment, window, seed)
-    setup = Setup(embedder, shift, band, Plan(budget, head, strategy, logit, ratio))
+    setup = Setup(embedder, fit, band, Plan(budget, head, strategy, logit, ratio))
     cache = cache_dir or user_cache_path("otolith")
     trial = run_trial(corpus, target, setup, seed=seed, cache=cache, threads=threads)
     console.print(f"Embedder: {trial.embedder}")
