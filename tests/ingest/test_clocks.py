@@ -94,6 +94,12 @@ def test_the_classifier_follows_a_harp_file_across_its_gap(bundle):
         assert [(row.time - (given_start or start)).total_seconds() for row in rows] == [0, 1, 1200, 1201]
 
 
+def test_a_clip_that_kept_its_harp_header_is_doubted():
+    content = harp_file("..", [(at("2013-05-15T23:45:00Z"), 2)])
+    notes = [clock(f"A_130515_{time}.x.wav", content).note for time in ("234500", "235200")]
+    assert notes == ["", clocks.DISAGREES]
+
+
 def test_a_damaged_harp_table_gives_no_time_rather_than_the_name():
     assert clock("20130515T234500Z.x.wav", with_chunk(WAV, b"harp", b"\xff" * 90)) == clocks.Clock(
         note=clocks.BAD_HARP

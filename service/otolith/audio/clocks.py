@@ -83,14 +83,14 @@ def read_clock(
     position = file.tell()
     chunks = dict(_chunks(file, trailer))
     file.seek(position)
+    name = posixpath.basename(path.replace("\\", "/"))
+    named = time_by_pattern(path, name_pattern) if name_pattern else time_in_name(name)
     if b"harp" in chunks:
-        return _harp_clock(chunks)
-    if name_pattern:
-        named = time_by_pattern(path, name_pattern)
-        if named and (named.tzinfo or zone):
-            return _in_zone(named, zone)
-    else:
-        named = time_in_name(posixpath.basename(path.replace("\\", "/")))
+        if not (pieces := _harp_pieces(chunks)):
+            return Clock(note=BAD_HARP)  # the name would give the start, but wrong times after any gap
+        return Clock(pieces, DISAGREES if named and _disagree(named, pieces[0][1]) else "")
+    if name_pattern and named and (named.tzinfo or zone):
+        return _in_zone(named, zone)
     stated = (log and _soundtrap_time(log, named)) or _header_time(chunks)
     if stated and stated.tzinfo:
         return Clock.starting(stated, DISAGREES if named and _disagree(named, stated) else "")
@@ -167,7 +167,7 @@ def _flac_chunks(file: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
             return
 
 
-def _harp_clock(chunks: dict[bytes, bytes]) -> Clock:
+def _harp_pieces(chunks: dict[bytes, bytes]) -> tuple[Piece, ...]:
     harp = chunks[b"harp"]
     pieces: list[Piece] = []
     try:
@@ -183,8 +183,8 @@ def _harp_clock(chunks: dict[bytes, bytes]) -> Clock:
             if not expected or abs((time - expected).total_seconds()) > HARP_TOLERANCE_S:
                 pieces.append((offset_s, time))
     except (struct.error, ValueError, ZeroDivisionError):
-        pieces = []  # the name would give the start, but wrong times after any gap
-    return Clock(tuple(pieces), "" if pieces else BAD_HARP)
+        return ()
+    return tuple(pieces)
 
 
 def _header_time(chunks: dict[bytes, bytes]) -> datetime | None:
