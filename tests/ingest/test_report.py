@@ -73,6 +73,17 @@ def test_the_map_shows_detections_absence_and_missing_effort_in_their_hours(stor
     assert [red(0, 6), red(1, 18), red(0, 18), red(1, 6)] == pytest.approx([0.03, 1, 0.85, 0.85], abs=0.02)
 
 
+def test_one_present_day_in_ten_years_can_be_seen(store, bundle):
+    for start in ("2014-01-01", "2024-01-01"):
+        fill(store, bundle, f"{start}T06:00Z", calls(180))
+    fill(store, bundle, "2019-05-02T06:00Z", calls(180, 0, 1, 60, 61, 120, 121))
+    (presence,) = summarise_all(Detections.of(store, store.model()), PresenceRule())
+    png = base64.b64decode(presence_figure(presence, 0, PresenceRule()).partition(",")[2])
+    pixels = imread(io.BytesIO(png))[:, 400:1000]
+    is_blue = pixels[..., 2] - pixels[..., 0] > 0.25
+    assert (is_blue[100:170].any(), is_blue[260:490].any()) == (True, True)  # the days, and the map
+
+
 def test_cooccurrence_counts_only_minutes_in_which_both_could_be_heard(store, tmp_path):
     per_class = {"thresholds": [0.5] * 3, "min_bandwidth_hz": [0] * 3}
     bundle = tone_bundle(tmp_path / "m", classes=["clicks", "tonal", "vessel"], **per_class)
@@ -95,7 +106,8 @@ def test_examples_are_the_highest_and_lowest_positive_scores(store, bundle):
         examples.add(rows, positive)
     positives = [each[each >= 0.5] for each in scores[:, :, 1] if each.max() >= 0.5]
     assert [it.score for it in examples.strongest(1)] == sorted(map(max, positives))[:-4:-1]
-    assert [it.score for it in examples.borderline(1)] == sorted(map(min, positives))[:3]
+    assert [it.score for it in examples.borderline(1, 0.5)] == sorted(map(min, positives))[:3]
+    assert examples.borderline(1, 0) == []  # none is nearer to 0 than to 1
 
 
 @pytest.mark.parametrize(("kind", "subtype"), [("WAV", "PCM_24"), ("WAV", "ULAW"), ("FLAC", "PCM_16")])

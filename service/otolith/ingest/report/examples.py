@@ -41,7 +41,7 @@ class Examples:
     def strongest(self, index: int) -> list[Example]:
         return [example for *_, example in sorted(self._heaps[index, 1], reverse=True)]
 
-    def borderline(self, index: int) -> list[Example]:
-        """The weakest that still count."""
+    def borderline(self, index: int, threshold: float) -> list[Example]:
+        """The weakest that still count, if they are nearer to the threshold than to 1."""
         weakest = [example for *_, example in sorted(self._heaps[index, -1], reverse=True)]
-        return [example for example in weakest if example not in self.strongest(index)]
+        return [it for it in weakest if it.score <= (threshold + 1) / 2 and it not in self.strongest(index)]

@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 from matplotlib import colormaps, dates, ticker
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -16,6 +17,7 @@ NO_EFFORT, CONFIRMED, PRESENT, BELOW_RULE, EFFORT = "#d9d9d9", "#0b6e4f", "#2b7b
 BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 64)))  # one minute must differ from none
 SPECTROGRAM_COLUMNS = 400
 DYNAMIC_RANGE_DB = 60
+MAP_COLUMNS = 500  # two pixels each
 
 
 def presence_figure(presence: Presence, index: int, rule: PresenceRule) -> str:
@@ -40,29 +42,40 @@ def presence_figure(presence: Presence, index: int, rule: PresenceRule) -> str:
         "Confirmed": (CONFIRMED, np.where(is_confirmed, np.fmax(minutes, top / 30), 0)),
     }
     for colour, heights in layers.values():
-        daily.stairs(np.nan_to_num(heights), edges, fill=True, color=colour, linewidth=0)
+        _bars(daily, edges, heights, colour)
     keys = [Patch(color=colour, label=label) for label, (colour, _) in reversed(layers.items())]
     daily.legend(handles=keys, ncols=4, loc="lower left", bbox_to_anchor=(0, 0.98), frameon=False)
     daily.set(ylabel="Positive\nminutes", ylim=(0, top), xlim=(edges[0], edges[-1]))
     daily.yaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
 
-    share = 100 * hours.positive_minutes[:, index] / np.maximum(1, hours.effort_minutes[:, index])
+    width = -(-len(minutes) // MAP_COLUMNS)  # days that share a column, as none may fall between pixels
+    positive, watched = (
+        np.add.reduceat(np.nan_to_num(counts[:, index]).reshape(-1, 24), range(0, len(minutes), width))
+        for counts in (hours.positive_minutes, hours.effort_minutes)
+    )
+    share = 100 * positive / np.where(watched, watched, np.nan)
     image = hourly.imshow(
-        share.reshape(-1, 24).T, BLUES.with_extremes(bad=NO_EFFORT, under="white"),
-        vmin=1e-6, vmax=max(10, np.nan_to_num(share).max()), extent=(edges[0], edges[-1], 0, 24),
-        origin="lower", aspect="auto", interpolation="nearest",
+        share.T, BLUES.with_extremes(bad=NO_EFFORT, under="white"),
+        vmin=1e-6, vmax=max(10, np.nan_to_num(share).max()), origin="lower", aspect="auto",
+        extent=(edges[0], edges[0] + width * len(share), 0, 24), interpolation="nearest",
     )  # fmt: skip
     hourly.set(ylabel=f"Hour ({rule.zone})", yticks=range(0, 25, 6))
     figure.colorbar(image, figure.add_subplot(grid[1, 1]), label="% of minutes positive")
 
     effort_h = days.effort_s[:, index] / 3600
-    effort.stairs(effort_h, edges, fill=True, color=EFFORT, linewidth=0)
+    _bars(effort, edges, effort_h, EFFORT)
     effort.set(ylabel="Effort (h)", ylim=(0, 1.1 * effort_h.max() or 1))
     locator = dates.DayLocator() if len(edges) <= 8 else dates.AutoDateLocator(minticks=4, maxticks=10)
     effort.xaxis.set(major_locator=locator, major_formatter=dates.DateFormatter("%Y-%m-%d"))
     for axes in (daily, hourly):
         axes.tick_params(labelbottom=False)
     return _data_url(figure, "png")
+
+
+def _bars(axes: Axes, edges: np.ndarray, heights: np.ndarray, colour: str) -> None:
+    """The lines keep a day in sight when it is narrower than a pixel."""
+    axes.stairs(np.nan_to_num(heights), edges, fill=True, color=colour, linewidth=0)
+    axes.vlines(edges[:-1][heights > 0] + 0.5, 0, heights[heights > 0], colour, linewidth=0.7, zorder=1)
 
 
 def spectrogram_figure(samples: np.ndarray, sample_rate: int, start_s: float, fmax_hz: float) -> str:

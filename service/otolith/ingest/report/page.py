@@ -64,7 +64,7 @@ def _section(
             "totals": presence and _totals(presence, index),
             "figure": presence and presence_figure(presence, index, rule),
             "strongest": list(_pictures(examples.strongest(index), fmax_hz)),
-            "borderline": list(_pictures(examples.borderline(index), fmax_hz)),
+            "borderline": list(_pictures(examples.borderline(index, detections.thresholds[index]), fmax_hz)),
         }
         for index, name in enumerate(detections.classes)
     ]
