@@ -71,6 +71,20 @@ def test_a_sud_file_fails_until_it_is_deleted_or_excluded(ingest, source, settle
     assert ingest(*["--exclude=*.sud"] * (settle == "exclude")).status == 0
 
 
+def test_excluded_and_deleted_files_are_said_to_count_until_they_are_pruned(ingest, source, out, tmp_path):
+    deck, deleted, kept = mooring(source, 3)
+    unplugged = record(tmp_path / "disk2" / "a.wav", "hh")
+    ingest()
+    ingest("--name=sea", source=unplugged.parent)
+    deleted.unlink(), unplugged.unlink()
+    assert f"2 excluded or deleted file(s), such as {deck}, still" in ingest("--exclude", deck.name).out
+    assert "removed" not in ingest("--prune", source=kept).out
+    assert "a run of its own" in ingest("--prune", "--shard=0/2").err
+    assert table(out)["file"].nunique() == 4
+    assert "rows of 2 excluded or deleted file(s) were" in ingest("--exclude", deck.name, "--prune").out
+    assert set(table(out)["file"]) == {str(kept), str(unplugged)}
+
+
 def test_a_file_that_turns_bad_keeps_its_rows_and_says_so(ingest, source, out):
     (path,) = mooring(source, 1)
     ingest()
@@ -232,7 +246,10 @@ def test_a_zone_is_asked_for_then_applied_without_scoring_and_remembered(ingest,
     assert "--zone" in ingest().out
     assert table(out)["time"].isna().all()
     assert "0 labelled, 0 failed, 1 retimed" in ingest("--zone=-08:00").out
-    assert ingest().out == "sea: 1 file(s): 1 already done, 0 labelled, 0 failed\n"
+    assert ingest().out.splitlines() == [
+        "sea: 1 file(s): 1 already done, 0 labelled, 0 failed",
+        "Recorded from 2023-08-31T08:00:00Z to 2023-08-31T08:00:03Z",
+    ]
     assert table(out)["time"][0] == at("2023-08-31T08:00Z")
     (source / "7817.230831000000.log.xml").write_text('<X SamplingStartTimeUTC="2023-08-31T04:00:02"/>')
     ingest()
@@ -247,7 +264,7 @@ def test_deck_time_and_calibration_tones_are_neither_effort_nor_detections(inges
         'in_water = 2024-05-01T02:30:00+02:00\r\nout_of_water = "2024-05-01 02:00:04Z"\r\n',
         "utf-8",
     )
-    ingest("--deployment", described)
+    assert "1 file(s) lie wholly outside the time in the water" in ingest("--deployment", described).out
     events = [(it["time"], it["end_s"]) for it in read_csv(export("csv", "--rows=events"))]
     assert events == [("2024-05-01T01:00:02.000000Z", "6"), ("2024-05-01T02:00:02.000000Z", "4")]
     assert [it["effort_s"] for it in read_csv(export("csv", "--rows=hours"))[:8:2]] == ["0", "4", "2", "0"]

@@ -24,6 +24,7 @@ def ingest(
     channel: Annotated[int | None, Option(help="One channel, from 1. By default, each of them.")] = None,
     hop_s: Annotated[float | None, Option(help="Seconds between segments. By default, one window.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out files, as '*.sud'.")] = None,
+    prune: Annotated[bool, Option("--prune", help="Remove the rows of excluded and deleted files.")] = False,
     deployment: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML file with any of the next nine values.")
     ] = None,
@@ -75,6 +76,7 @@ def ingest(
         retries=retries,
         device=device,
         watch=watch,
+        prune=prune,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Runner(jobs, scheduler) as runner:

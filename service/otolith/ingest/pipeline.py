@@ -19,7 +19,7 @@ from otolith.ingest.labelling import Labeller, ModelChoice, Part, Retimer, Score
 from otolith.ingest.local import LocalScorer, local_model
 from otolith.ingest.parts import Record
 from otolith.ingest.runner import Failure, Runner
-from otolith.ingest.sources import Recording, Shard, file_name, list_recordings, source_root
+from otolith.ingest.sources import Recording, Shard, file_name, is_folder, list_recordings, source_root
 from otolith.ingest.store import FailedFile, Store, part_name
 from otolith.ingest.timing import timing_digest
 from otolith.progress import console, report_error, warn
@@ -44,11 +44,12 @@ class Request:
     retries: int = 6
     device: Device = "auto"
     watch: bool = False
+    prune: bool = False
 
 
 @dataclass
 class Summary:
-    deployment: str
+    deployment: Deployment
     counts: Counter[str]
     """Files by state: `done` before this run, `labelled`, `retimed` or `failed` in it, and `waiting`."""
     excluded: int
@@ -58,6 +59,9 @@ class Summary:
     """Of the deployment, or of this shard of it."""
     outdated: int
     """Files whose times follow earlier settings of the deployment."""
+    left_over: list[str]
+    """Files that were excluded or are gone, and still have rows."""
+    pruned: int
 
 
 class Ingestion:
@@ -66,6 +70,9 @@ class Ingestion:
     def __init__(self, request: Request, runner: Runner) -> None:
         self._request, self._runner = request, runner
         self._states: dict[str, str] = {}
+        self._pruned: set[str] = set()
+        if request.prune and (request.watch or request.shard.count > 1):
+            raise OtolithError("--prune needs a run of its own, without --watch or --shard")
         self._listed = self._list(allow_empty=request.watch)
         self._models = _choose_models(request)
         self._scoring = {model.name: model.scoring_digest(request.options) for model in self._models}
@@ -83,6 +90,9 @@ class Ingestion:
 
     def run(self) -> None:
         self._update(self._mine(self._listed))
+        for record in self._left_over() if self._request.prune else ():
+            self.store.remove_part(self._records.pop(record.part).part)
+            self._pruned.add(record.url)
 
     def watch(self, *, poll_s: float, settle_s: float) -> NoReturn:
         """A file is read once it has stayed the same for `settle_s`."""
@@ -107,16 +117,38 @@ class Ingestion:
                 warn(str(error))
 
     def summary(self) -> Summary:
-        holds, timing = self._request.shard.holds, timing_digest(self.deployment)
-        records = [
-            record
-            for record in self._records.values()
-            if record.deployment == self.deployment.name and holds(record.url)
-        ]
+        holds, timing, records = self._request.shard.holds, timing_digest(self.deployment), self._stored()
         counts = Counter(self._states.get(recording.url, "waiting") for recording in self._mine(self._listed))
         failures = [failure for failure in self.store.failures() if holds(failure.url)]
         outdated = {record.url for record in records if not record.timing.startswith(timing)}
-        return Summary(self.deployment.name, counts, self._excluded, failures, records, len(outdated))
+        left_over = sorted({record.url for record in self._left_over()})
+        return Summary(
+            self.deployment,
+            counts,
+            self._excluded,
+            failures,
+            records,
+            len(outdated),
+            left_over,
+            len(self._pruned),
+        )
+
+    def _stored(self) -> list[Record]:
+        name, holds = self.deployment.name, self._request.shard.holds
+        return [
+            record for record in self._records.values() if record.deployment == name and holds(record.url)
+        ]
+
+    def _left_over(self) -> list[Record]:
+        """Only a folder's listing shows that a file is gone."""
+        listed, is_complete = {recording.url for recording in self._listed}, is_folder(self._request.source)
+        return [
+            record
+            for record in self._stored()
+            if record.url not in listed
+            and is_within(record.url, self._root)
+            and (is_complete or self._is_excluded(record.url))
+        ]
 
     def _list(self, *, allow_empty: bool) -> list[Recording]:
         found = list_recordings(self._request.source, allow_empty=allow_empty)

@@ -84,6 +84,11 @@ def source_root(source: str) -> str:
     return str(path.resolve())
 
 
+def is_folder(source: str) -> bool:
+    """Whether a source names everything under its root, as a glob or one file does not."""
+    return source.rstrip("/") == source_root(source) if is_remote(source) else _local_path(source).is_dir()
+
+
 def list_recordings(source: str, *, allow_empty: bool = False) -> list[Recording]:
     """Every recording that a source names, sorted. Hidden files are left out."""
     found = sorted(_list_remote(source) if is_remote(source) else _list_local(source))

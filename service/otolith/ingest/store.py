@@ -151,6 +151,9 @@ class Store:
     def rename_part(self, old: str, new: str) -> None:
         (self.segments / old).replace(self.segments / new)
 
+    def remove_part(self, part: str) -> None:
+        (self.segments / part).unlink(missing_ok=True)
+
     def deployments(self) -> dict[str, KnownDeployment]:
         known = (
             KnownDeployment(Deployment(**it["deployment"]), it["roots"])

@@ -53,6 +53,12 @@ def times_at(record: Record, offset_s: np.ndarray) -> np.ndarray:
     return starts[piece] + np.rint((offset_s - starts_s[piece]) * SECOND).astype(np.int64)
 
 
+def span(record: Record) -> tuple[int, int]:
+    """When a recording with a known start begins and ends."""
+    start_s, start = record.pieces[-1]
+    return record.pieces[0][1], start + round((record.duration_s - start_s) * SECOND)
+
+
 def heard_from_s(rows: Rows) -> np.ndarray:
     """Where each row's window starts: a partial row is scored on the recording's last full window."""
     window_s = rows.end_s[0] - rows.start_s[0]
