@@ -65,7 +65,7 @@ class Embedder:
         for samples, bandwidth_hz in windows:
             with np.errstate(over="ignore", invalid="ignore"):
                 features = self.frontend.features(samples, bandwidth_hz=bandwidth_hz)
-            if not np.isfinite(features).all():
+            if not (np.isfinite(samples).all() and np.isfinite(features).all()):
                 raise OtolithError("the samples are NaN, or too large for the embedder", "bad_samples")
             rows.append(self.embed(features[None]))
         return np.concatenate(rows)
