@@ -102,6 +102,13 @@ def test_a_dead_channel_gives_finite_features(frontend, value):
     assert np.isfinite(frontend.features(np.full(3 * RATE, value, np.float32), bandwidth_hz=48_000)).all()
 
 
+@pytest.mark.parametrize("frontend", [PaperPcen(), LevelFreePcen()])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_sample_that_is_not_a_number_never_passes_for_silence(frontend, samples, value):
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(frontend.features(np.r_[value, samples[1:]], bandwidth_hz=48_000)).any()
+
+
 def test_bands_that_the_recorder_cannot_carry_do_not_count(samples):
     frontend = LevelFreePcen()
     ultrasound = 0.01 * np.sin(2 * np.pi * 30_000 * np.arange(3 * RATE) / RATE).astype(np.float32)

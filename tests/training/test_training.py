@@ -200,3 +200,9 @@ def test_a_folder_of_other_files_is_refused_before_training(beeps, quick, tmp_pa
     monkeypatch.delattr(loop, "_take_step")
     with pytest.raises(OtolithError, match="is not a bundle"):
         train_bundle(beeps, tmp_path, quick)
+
+
+def test_the_card_counts_no_cell_that_the_served_model_leaves_null(beeps, quick, tmp_path):
+    settings = replace(quick, steps=1, width=0.1, min_bandwidth_hz={"high": 30_000})
+    found = train_bundle(beeps, tmp_path / "model", settings).card.quality.classes
+    assert (found["low"].negatives > 0, found["high"].negatives, found["high"].positives) == (True, 0, 0)

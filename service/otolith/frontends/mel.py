@@ -62,7 +62,7 @@ class MelSpectrogram(BaseModel):
         if self.remove_dc:
             offset = samples.mean()
             # Resampling leaves a ripple on a constant, which a level-free front end would take for sound.
-            samples = samples - offset if np.ptp(samples) > RIPPLE * abs(offset) else np.zeros_like(samples)
+            samples = np.zeros_like(samples) if np.ptp(samples) < RIPPLE * abs(offset) else samples - offset
         frames = sliding_window_view(samples, self.n_fft)[:: self.hop_length]
         window, blocks = _hann(self.n_fft), _filter_blocks(self)
         power = np.empty((len(frames), self.n_mels), np.float32)

@@ -42,7 +42,7 @@ def train_bundle(
     trainer = Trainer(table, settings, checkpoints)
     settings, table = trainer.settings, trainer.table
     table.require_classes(list(settings.min_bandwidth_hz))
-    min_bandwidth_hz = [_min_bandwidth_hz(trainer, name) for name in table.classes]
+    min_bandwidth_hz = trainer.min_bandwidth_hz
     _warn_of_presence_only(table)
 
     trained = train_and_validate(trainer)
@@ -81,18 +81,6 @@ def train_bundle(
     if work_dir is None:
         trainer.remove_checkpoints()
     return bundle
-
-
-def _min_bandwidth_hz(trainer: Trainer, name: str) -> float:
-    """The user's figure; or the least of the base model's, the simulator's and the positive rows'."""
-    if name in trainer.settings.min_bandwidth_hz:
-        return trainer.settings.min_bandwidth_hz[name]
-    positives = np.flatnonzero(trainer.table.labels[:, trainer.table.classes.index(name)] > 0.5)
-    if not len(positives) and name not in trainer.known_classes:
-        raise OtolithError(f"No row has the class {name!r}, so it cannot be learnt. Remove its column.")
-    _, one_per_file = np.unique(trainer.segments.places[positives, 0], return_index=True)
-    recorded = [trainer.segments.load(row)[1] for row in positives[one_per_file]]
-    return min([trainer.known_classes.get(name, trainer.frontend.mel.fmax_hz), *recorded])
 
 
 def _warn_of_presence_only(table: SegmentTable) -> None:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +79,26 @@ class Trainer:
         return network, fit(network, self.examples(rows, steps=steps), run, validate)
 
     def score(self, network: nn.Module, rows: np.ndarray) -> np.ndarray:
-        return self._logits(network, rows).sigmoid().numpy()
+        """As served: NaN where a row's bandwidth cannot carry a class."""
+        scores = self._logits(network, rows).sigmoid().numpy()
+        bandwidths_hz = np.array([self.segments.load(row)[1] for row in rows])
+        scores[bandwidths_hz[:, None] < self.min_bandwidth_hz] = np.nan
+        return scores
+
+    @cached_property
+    def min_bandwidth_hz(self) -> list[float]:
+        return [self._min_bandwidth_hz(name) for name in self.table.classes]
+
+    def _min_bandwidth_hz(self, name: str) -> float:
+        """The user's figure; or the least of the base model's, the simulator's and the positive rows'."""
+        if name in self.settings.min_bandwidth_hz:
+            return self.settings.min_bandwidth_hz[name]
+        positives = np.flatnonzero(self.table.labels[:, self.table.classes.index(name)] > 0.5)
+        if not len(positives) and name not in self.known_classes:
+            raise OtolithError(f"No row has the class {name!r}, so it cannot be learnt. Remove its column.")
+        _, one_per_file = np.unique(self.segments.places[positives, 0], return_index=True)
+        recorded = [self.segments.load(row)[1] for row in positives[one_per_file]]
+        return min([self.known_classes.get(name, self.frontend.mel.fmax_hz), *recorded])
 
     def features(self, row: int) -> np.ndarray:
         return self.segments.features(row, self.frontend)
