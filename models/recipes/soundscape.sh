@@ -5,6 +5,8 @@ cd "$(dirname "$0")/../.."
 
 OMP_NUM_THREADS=1 otolith train "${SOUNDSCAPES:-../shared/data/soundscapes}/segments.csv" \
     --out models/soundscape --system compact --pretrain-steps 8000 --steps 600 --cross-validate 4 \
+    --min-bandwidth clicks=15000 --min-bandwidth burst_pulses=15000 \
+    --min-bandwidth tonal=10000 --min-bandwidth sonar=8000 \
     --precision float32 --device cpu --seed 0 \
     --description "It has seen only 27 minutes of real audio, with model-labelled classes, so fine-tune it on your own site. Its quality figures are development figures: the same folds guided its design. Recordings: SanctSound (NOAA and the U.S. Navy) and OSEkit (OSmOSE)." \
     "$@"

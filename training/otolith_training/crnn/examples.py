@@ -75,6 +75,9 @@ class MixedExamples:
         if not fragile and rng.random() < 0.15:
             self._shorten(rng, scene)
 
+        # Losing the top third of a 48 kHz recording's band hides little, and shows real calls at 32 kHz.
+        if real and self.bank and 16_000 < scene.bandwidth_hz <= 24_000 and rng.random() < 0.3:
+            scene.bandwidth_hz = 16_000
         recorder = (
             augment.gentle_recorder(rng, mel, bandwidth_hz=scene.bandwidth_hz)
             if fragile or (real and rng.random() < 0.3)
