@@ -1,11 +1,12 @@
 import librosa
 import numpy as np
 import pytest
+import soxr
 from scipy.signal import butter, sosfilt
 
 from agile.sounds import noise, with_sweep
 from otolith.errors import OtolithError
-from otolith.frontends import MagnitudePcen, Zoom
+from otolith.frontends import MagnitudePcen, Zoom, ZoomStack
 from otolith.frontends.waveform import Emphasis
 from otolith_training.agile.bands import Band, find_sound, fit_band
 
@@ -60,6 +61,39 @@ def test_an_example_with_two_sounds_far_apart_gets_a_warning(rng, capsys):
     assert not capsys.readouterr().err
     fit_band(with_sweep(example, 48_000, at_s=2, from_hz=9000, to_hz=12_000), 48_000)
     assert "also holds one near" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("rate", "call_hz", "tops_khz"),
+    [
+        (4000, 200, [1]),
+        (8000, 200, [1, 4]),
+        (48_000, 200, [1, 16]),
+        (48_000, 1800, [1, 8, 32]),
+        (48_000, 9000, [2, 32]),
+        (384_000, 200, [1, 16, 256]),
+    ],
+)
+def test_bands_beside_the_fitted_one_cover_the_rest_of_the_recording(rate, call_hz, tops_khz, rng):
+    example = with_sweep(noise(rng, rate), rate, at_s=1, from_hz=call_hz, to_hz=1.3 * call_hz)
+    band = fit_band(example, rate, several=True)
+    assert band.all_hz == [(1000 * top / 32, 1000 * top) for top in tops_khz]
+    assert band.high_hz == fit_band(example, rate).high_hz
+    assert not fit_band(example, rate, limits_hz=(50, 500), several=True).beside_hz
+
+
+def test_a_stack_shows_each_band_as_its_own_zoom_would(rng):
+    low, high = (Zoom(sample_rate=rate, low_hz=rate / 64, window_s=3) for rate in (2000, 32_000))
+    samples = with_sweep(noise(rng, 32_000), 32_000, at_s=1, from_hz=200, to_hz=3000)
+    stack = ZoomStack(zooms=(low, high))
+    found = stack.features(samples + 0.5, bandwidth_hz=16_000)
+    alone = (
+        zoom.features(soxr.resample(samples, 32_000, zoom.sample_rate), bandwidth_hz=16_000)
+        for zoom in (low, high)
+    )
+    assert np.abs(found - np.concatenate(list(alone))).mean() < 0.002
+    for scrap, bandwidth_hz in (samples[:1], 16_000), (samples, 250):
+        assert np.isfinite(stack.features(scrap, bandwidth_hz=bandwidth_hz)).all()
 
 
 def test_a_long_low_call_gets_a_long_window(rng):

@@ -3,16 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
+import soxr
 from typer.testing import CliRunner
 
-from agile.sounds import write_sweeps
+from agile.sounds import with_sweep, write_sweeps
 from otolith import Classifier
 from otolith.cli import app
 from otolith.errors import OtolithError
 from otolith.inference.bundle import load_bundle
 from otolith_training.agile.bands import Band
 from otolith_training.agile.embedders import Embedder, load_embedder
-from otolith_training.agile.experiments.corpus import embed_table, set_aside
+from otolith_training.agile.experiments.corpus import draw_example, embed_table, set_aside
 from otolith_training.agile.experiments.loop import Plan, play
 from otolith_training.agile.experiments.measures import measure
 from otolith_training.agile.experiments.trial import Setup, run_trial
@@ -134,6 +136,29 @@ def test_simulate_writes_a_detector_whose_card_holds_its_served_quality(table, t
     )
     assert (classifier.card.training_data.segments, classifier.card.training_data.groups) == (30, 3)
     assert all(name in printed for name in ("validation", "test", "other deployment"))
+
+
+def test_a_louder_sound_in_another_band_does_not_cost_the_target(tmp_path):
+    table, rng = write_sweeps(tmp_path / "sea", rate=2000, files=3), np.random.default_rng(0)
+    rows = read_table(table)
+    corpus, test = set_aside(rows, groups=["day2"])
+    example = draw_example(corpus, "up", seed=0)
+    for file in sorted(set(rows.files)):
+        samples = soxr.resample(soundfile.read(file)[0], 2000, 32_000)
+        samples += 0.01 * rng.standard_normal(len(samples))
+        starts_s = {*(3 * rng.choice(25, 5)), corpus.start_s[example]}
+        for start_s in sorted(starts_s):
+            samples = with_sweep(
+                samples, 32_000, at_s=start_s + 0.2, from_hz=6000, to_hz=11_000, seconds=2.5, level=0.3
+            )
+        soundfile.write(file, samples, 32_000)
+    trial = run_trial(corpus, "up", Setup(plan=Plan(budget=30)), seed=0, cache=tmp_path)
+    assert trial.embedder.band.low_hz > 240  # the fit has taken the whistle
+    classifier = Classifier(trial.write(tmp_path / "up", test, {}).path)
+    served = evaluate_model(classifier, test)
+    assert served.mean_average_precision == 1
+    assert served.classes == classifier.card.quality.classes
+    assert (classifier.card.embedder.high_hz, classifier.card.min_bandwidth_hz) == (1000, [500])
 
 
 def test_compare_runs_every_combination(table, tmp_path):

@@ -145,3 +145,13 @@ def test_the_tail_begins_in_the_valley_before_a_second_hump(rng):
 def test_quotas_follow_the_papers_table():
     assert [quota(ratio, 150) for ratio in ("1:1", "1:2", "1:5")] == [(75, 75), (50, 100), (25, 125)]
     assert within_quota(np.array([0, 0, 1, 0, 1]), "1:2", 3).tolist() == [True, True, True, False, False]
+
+
+def test_a_head_leaves_out_a_band_without_the_sound_and_keeps_two_that_hold_it():
+    rng = np.random.default_rng(0)
+    labels = np.arange(150) % 4 == 0
+    embeddings, background = rng.normal(size=(2, 150, 3, 40))
+    embeddings[labels, 1:] += 1
+    head = fit_head(embeddings.reshape(150, -1), labels, background.reshape(150, -1), bands=3)
+    assert head.weights.reshape(3, -1).any(axis=1).tolist() == [False, True, True]
+    assert ((head.logits(embeddings.reshape(150, -1)) > 0) == labels).all()

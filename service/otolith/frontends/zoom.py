@@ -1,7 +1,8 @@
-"""The built-in embedder's front end: four pictures of one band, on a grid of fixed size."""
+"""The built-in embedder's front end: four pictures of each band, on a grid of fixed size."""
 
 import math
 from functools import cache
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from otolith.audio.resample import Resampler
 from otolith.frontends.mel import MelSpectrogram, band_edges_hz, band_medians
 
-ROWS, COLUMNS = 64, 96
+CHANNELS, ROWS, COLUMNS = 4, 64, 96
 WIDE_BANDS = 8
 STEPS_PER_COLUMN = 8  # of the wide bands' envelopes
 RHYTHM_BANDS, RHYTHM_RATES, RHYTHM_STEPS = 4, 16, 128
@@ -56,7 +58,7 @@ class Zoom(BaseModel):
     @property
     def shape(self) -> tuple[int, int, int]:
         """The features of one window: (channels, rows, columns)."""
-        return 4, ROWS, COLUMNS
+        return CHANNELS, ROWS, COLUMNS
 
     def power(self, samples: np.ndarray) -> np.ndarray:
         """The narrow-band spectrogram, (rows, columns)."""
@@ -78,6 +80,48 @@ class Zoom(BaseModel):
         features[2] = np.log1p(peaks).repeat(ROWS // WIDE_BANDS, axis=0)
         features[3] = _rhythm(wide)
         return features
+
+
+class ZoomStack(BaseModel):
+    """Several bands of one window, for audio that is too wide for one. Their channels follow one another."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kind: Literal["zoom_stack"] = "zoom_stack"
+    zooms: tuple[Zoom, ...] = Field(min_length=2)
+    """From the lowest band to the highest."""
+
+    @model_validator(mode="after")
+    def _check_zooms(self) -> Self:
+        if any(a.sample_rate >= b.sample_rate or a.window_s != b.window_s for a, b in pairwise(self.zooms)):
+            raise ValueError("the bands must rise, and share one window length")
+        return self
+
+    @property
+    def sample_rate(self) -> int:
+        return self.zooms[-1].sample_rate
+
+    @property
+    def low_hz(self) -> float:
+        return self.zooms[0].low_hz
+
+    @property
+    def window_samples(self) -> int:
+        return self.zooms[-1].window_samples
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The features of one window: (bands x channels, rows, columns)."""
+        return len(self.zooms) * CHANNELS, ROWS, COLUMNS
+
+    def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
+        """Float32 features of up to one window of mono samples at the highest band's rate."""
+        pictures = [self.zooms[-1].features(samples, bandwidth_hz=bandwidth_hz)]
+        for above, zoom in pairwise(self.zooms[::-1]):
+            resampler = Resampler(above.sample_rate, zoom.sample_rate)
+            samples = np.concatenate([resampler.feed(samples), resampler.finish()])[: zoom.window_samples]
+            pictures.append(zoom.features(samples, bandwidth_hz=bandwidth_hz))
+        return np.concatenate(pictures[::-1])
 
 
 class Analyses(NamedTuple):

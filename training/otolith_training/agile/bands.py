@@ -14,6 +14,8 @@ from otolith.progress import warn
 
 GRID_HZ = 1000.0  # a fitted band ends at this times a power of two
 OCTAVES = 5
+STEP = 2 ** (OCTAVES - 1)  # between the tops of neighbouring bands, which then share an octave
+UNHEARD = 2.0  # no band is added for the sake of one octave
 TOP_OVER_CENTRE = 4.0  # room above the sound's centre for its harmonics, and for others of its kind
 WINDOWS_S = (3.0, 6.0, 12.0, 24.0, 48.0)
 FEWEST_CYCLES = 500  # of the band's top in a window: fewer could not fill a spectrogram
@@ -36,12 +38,19 @@ class Band(BaseModel):
     low_hz: float | None = Field(None, ge=0)
     high_hz: float | None = Field(None, ge=1, le=1e6)
     window_s: float | None = Field(None, ge=0.01, le=600)
+    beside_hz: tuple[tuple[float, float], ...] = ()
+    """More bands, as (low, high), in case the sound that was meant lies outside this one."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
         if self.low_hz is not None and (self.high_hz is None or self.low_hz >= self.high_hz):
             raise ValueError("low_hz must be below high_hz")
         return self
+
+    @property
+    def all_hz(self) -> list[tuple[float, float]]:
+        """The limits of this band and of those beside it, rising. Empty without fitting."""
+        return sorted([(self.low_hz or 0, self.high_hz), *self.beside_hz]) if self.high_hz else []
 
 
 class Sound(NamedTuple):
@@ -63,11 +72,15 @@ def fit_band(
     limits_hz: tuple[float, float] | None = None,
     window_s: float | None = None,
     shift: bool = True,
+    several: bool = False,
 ) -> Band:
     """The band and window for an example, on a grid coarse enough that similar sounds share embeddings.
 
     `background` is other audio of the same recording. `limits_hz` and `window_s` are taken as they are.
     Without `shift` nothing is fitted, as in the paper.
+
+    The most prominent sound in an example is often not the one that was meant, and only labels can tell. For
+    an embedder that hears `several` bands, the rest of the recording is covered by bands beside it.
     """
     if limits_hz and not shift:
         raise OtolithError("A band was given, but band fitting is turned off. Choose one of the two.")
@@ -90,24 +103,38 @@ def fit_band(
     sound = find_sound(example, sample_rate, background)
     needed_s = max(sound.end_s - sound.start_s, FEWEST_CYCLES / (high_hz or math.inf))
     window_s = window_s or next((each for each in WINDOWS_S if each >= needed_s), WINDOWS_S[-1])
+    beside_hz: tuple[tuple[float, float], ...] = ()
     if high_hz is None:
         wanted_hz = max(TOP_OVER_CENTRE * sound.centre_hz, math.sqrt(2) * sound.top_hz)
         # No higher than the first step that covers the recording, give or take its anti-alias filter.
-        high_hz = _on_grid(min(wanted_hz / math.sqrt(2), 0.8 * sample_rate / 2))
+        highest_hz = _on_grid(0.8 * sample_rate / 2)
         # A band that is too wide costs little, and one that is too low loses the sound. Only a long window
         # has the resolution to gain from a low one.
-        high_hz = max(
-            high_hz, _on_grid(max(FEWEST_CYCLES / window_s, GRID_HZ * min(1, WINDOWS_S[0] / window_s)))
-        )
+        lowest_hz = _on_grid(max(FEWEST_CYCLES / window_s, GRID_HZ * min(1, WINDOWS_S[0] / window_s)))
+        high_hz = max(lowest_hz, min(_on_grid(wanted_hz / math.sqrt(2)), highest_hz))
         low_hz = high_hz / 2**OCTAVES
         if sound.centre_hz < 2 * low_hz:
             low_hz = 0
-        if missed_hz := [hz for hz in sound.others_hz if not low_hz <= hz <= high_hz]:
+        if several:
+            beside_hz = _beside(high_hz, lowest_hz, highest_hz, sample_rate / 2)
+        if not beside_hz and (missed_hz := [hz for hz in sound.others_hz if not low_hz <= hz <= high_hz]):
             warn(
                 f"The band was fitted to a sound near {sound.centre_hz:.0f} Hz, but the example also holds "
                 f"one near {missed_hz[len(missed_hz) // 2]:.0f} Hz. If you meant that, give --band LOW HIGH."
             )
-    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s)
+    return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s, beside_hz=beside_hz)
+
+
+def _beside(
+    high_hz: float, lowest_hz: float, highest_hz: float, bandwidth_hz: float
+) -> tuple[tuple[float, float], ...]:
+    """Bands in steps below and above one that ends at `high_hz`. Their tops stay within the limits."""
+    tops_hz = [high_hz]
+    while UNHEARD * lowest_hz < tops_hz[0]:
+        tops_hz.insert(0, max(tops_hz[0] / STEP, lowest_hz))
+    while UNHEARD * tops_hz[-1] < bandwidth_hz:
+        tops_hz.append(min(tops_hz[-1] * STEP, highest_hz))
+    return tuple((top_hz / 2**OCTAVES, top_hz) for top_hz in tops_hz if top_hz != high_hz)
 
 
 def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.ndarray] = ()) -> Sound:

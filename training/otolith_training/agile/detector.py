@@ -46,23 +46,35 @@ def write_detector(
     node("Sigmoid", node("Gemm", EMBEDDING, weights, biases), out=GRAPH_OUTPUT)
     model = onnx.load_from_string(embedder.graph)
     node.append_to(model, GRAPH_OUTPUT)
+    use = embedder.use
+    if embedder.bands > 1:
+        low_hz, high_hz = _used_hz(embedder, weights)
+        use = use.model_copy(update={"low_hz": low_hz, "high_hz": high_hz})
     return write_bundle(
         out,
         {**(files or {}), GRAPH_FILE: model.SerializeToString()},
         description=description,
         classes=list(heads),
         thresholds=[thresholds[name] for name in heads],
-        min_bandwidth_hz=[_min_bandwidth_hz(embedder, bandwidth_hz)] * len(heads),
+        min_bandwidth_hz=[_min_bandwidth_hz(embedder, head, bandwidth_hz) for head in heads.values()],
         frontend=embedder.frontend,
         graphs=Graphs(cpu=GRAPH_FILE, cuda=GRAPH_FILE),
         parameters=weights.size + len(heads),
-        embedder=embedder.use,
+        embedder=use,
         training_data=training_data,
         quality=quality,
     )
 
 
-def _min_bandwidth_hz(embedder: Embedder, bandwidth_hz: float | None) -> float:
-    """A recording must carry all of the band but its top octave, or as much as the training audio did."""
-    needed_hz = (embedder.band.high_hz or 0) / 2
+def _used_hz(embedder: Embedder, weights: np.ndarray) -> tuple[float, float]:
+    """The limits of the bands to which a head, or a column for each head, gives any weight."""
+    bands_hz = embedder.band.all_hz or [(0, 0)]
+    parts = zip(bands_hz, np.split(weights, embedder.bands), strict=True)
+    used_hz = [limits_hz for limits_hz, part in parts if part.any()] or bands_hz
+    return used_hz[0][0], used_hz[-1][1]
+
+
+def _min_bandwidth_hz(embedder: Embedder, head: Head, bandwidth_hz: float | None) -> float:
+    """A recording must carry all that the head uses but its top octave, or as much as the training audio."""
+    needed_hz = _used_hz(embedder, head.weights)[1] / 2
     return needed_hz if bandwidth_hz is None else min(needed_hz or bandwidth_hz, bandwidth_hz)

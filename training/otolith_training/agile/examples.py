@@ -11,7 +11,7 @@ from otolith.audio.flags import level_flags
 from otolith.errors import OtolithError
 from otolith.ingest.store import digest
 from otolith_training.agile.bands import SHORTEST_EXAMPLE, Band, find_sound, fit_band
-from otolith_training.agile.embedders import Embedder
+from otolith_training.agile.embedders import Embedder, hears_several_bands
 from otolith_training.agile.indexing import cached_embedder, check_audible
 from otolith_training.agile.page.media import wav_bytes
 from otolith_training.agile.project import Project, Sound
@@ -82,6 +82,7 @@ def prepare(example: Example, like: Sound | None) -> Prepared:
         limits_hz=fitting.limits_hz,
         window_s=fitting.window_s,
         shift=fitting.shift,
+        several=hears_several_bands(name),
     )
     check_audible(band, info.sample_rate)
     options = like.origin if like else (name, fitting.limits_hz, fitting.window_s, fitting.shift)

@@ -15,6 +15,10 @@ BACKGROUND_ROWS = 1000
 BACKGROUND_WEIGHT = 20.0  # in labels, of all the background together
 PENALTY = 0.15  # on the squared weights, for standardised embeddings with a total variance of 1
 SUSPICION = 2.0  # a background row this far below the boundary, in logits, keeps half its weight
+TINY = 1e-9
+SHARPNESS = 4.0  # a band's scale is the best band's loss over its own, to this power
+FULL_SAY = 8  # the positive labels from which bands are told apart that sharply
+LEAST_SCALE = 0.2  # below which a band is left out
 PAPER_LEARNING_RATE, PAPER_BATCH, PAPER_EPOCHS, PAPER_FOLDS = 0.001, 12, 128, 5
 
 
@@ -51,8 +55,12 @@ def fit_head(
     *,
     method: HeadName = "default",
     seed: int = 0,
+    bands: int = 1,
 ) -> Head:
-    """A head from embeddings with labels of 1 or 0, and unlabelled `background` from the same corpus."""
+    """A head from embeddings with labels of 1 or 0, and unlabelled `background` from the same corpus.
+
+    An embedding is `bands` equal parts. The default head leans on those that explain the labels best.
+    """
     embeddings, labels = np.asarray(embeddings, np.float32), np.asarray(labels, np.float32)
     if method not in get_args(HeadName):
         raise OtolithError(f"The head must be one of {', '.join(get_args(HeadName))}, not {method!r}.")
@@ -66,7 +74,7 @@ def fit_head(
         return (
             _adam(embeddings, labels, seed)
             if method == "paper"
-            else _regularised(embeddings, labels, background)
+            else _regularised(embeddings, labels, background, bands)
         )
 
 
@@ -77,6 +85,7 @@ def cross_validate(
     *,
     method: HeadName = "default",
     seed: int = 0,
+    bands: int = 1,
 ) -> np.ndarray:
     """Each labelled row's logit from a head that did not see it; NaN until each class has two labels."""
     from sklearn.model_selection import StratifiedKFold
@@ -85,12 +94,14 @@ def cross_validate(
     folds = min(PAPER_FOLDS, int(np.sum(labels == 1)), int(np.sum(labels == 0)))
     if folds >= 2:
         for train, test in StratifiedKFold(folds, shuffle=True, random_state=seed).split(labels, labels):
-            head = fit_head(embeddings[train], labels[train], background, method=method, seed=seed)
+            head = fit_head(
+                embeddings[train], labels[train], background, method=method, seed=seed, bands=bands
+            )
             logits[test] = head.logits(embeddings[test])
     return logits
 
 
-def _regularised(embeddings: np.ndarray, labels: np.ndarray, background: np.ndarray) -> Head:
+def _regularised(embeddings: np.ndarray, labels: np.ndarray, background: np.ndarray, bands: int) -> Head:
     """Logistic regression in which the background counts as weak negatives.
 
     Labels cluster at the boundary, and the background shows the head the rest of the sea. Some of it is the
@@ -99,16 +110,45 @@ def _regularised(embeddings: np.ndarray, labels: np.ndarray, background: np.ndar
     rows = np.vstack([embeddings, background], dtype=np.float32)
     mean, scale = standardisation(rows)
     rows = (rows - mean) / scale
-    spread = np.sqrt(np.square(rows).sum() / len(rows)) or 1
-    rows /= spread
     targets = np.pad(labels, (0, len(background)))
     trust = np.ones_like(targets)
     trust[len(labels) :] = BACKGROUND_WEIGHT / max(len(background), 2 * BACKGROUND_WEIGHT)
+    factors = np.ones(rows.shape[1], np.float32)
+    if bands > 1:
+        factors = _band_scales(np.split(rows, bands, axis=1), targets, trust).repeat(rows.shape[1] // bands)
+    factors /= _spread(rows * factors)
+    rows *= factors
     first = logistic_regression(rows, targets, trust, penalty=PENALTY)
     trust[len(labels) :] *= expit(-SUSPICION - rows[len(labels) :] @ first.weights - first.bias)
     second = logistic_regression(rows, targets, trust, penalty=PENALTY)
-    weights = second.weights / scale / spread
+    weights = second.weights * factors / scale
     return Head(weights, second.bias - float(weights.astype(np.float64) @ mean))
+
+
+def _band_scales(bands: list[np.ndarray], targets: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """From 0 to 1 for each band's columns, by the loss of a head that hears that band alone.
+
+    At equal scales, a band without the sound would drown a faint one in chance likenesses.
+    """
+    losses = np.empty(len(bands), np.float32)
+    for band, columns in enumerate(bands):
+        rows = columns / _spread(columns)
+        head = logistic_regression(rows, targets, trust, penalty=PENALTY)
+        losses[band] = _loss(rows @ head.weights + head.bias, head.weights, targets, trust, PENALTY)
+    scales = ((losses.min() + TINY) / (losses + TINY)) ** (
+        SHARPNESS * min(1, float(targets.sum()) / FULL_SAY)
+    )
+    return scales * (scales >= LEAST_SCALE)
+
+
+def _spread(rows: np.ndarray) -> float:
+    return float(np.sqrt(np.square(rows).sum() / len(rows))) or 1.0
+
+
+def _loss(
+    logits: np.ndarray, weights: np.ndarray, targets: np.ndarray, trust: np.ndarray, penalty: float
+) -> float:
+    return trust @ (np.logaddexp(0, logits) - targets * logits) + penalty / 2 * weights @ weights
 
 
 def logistic_regression(rows: np.ndarray, targets: np.ndarray, trust: np.ndarray, *, penalty: float) -> Head:
@@ -121,7 +161,7 @@ def logistic_regression(rows: np.ndarray, targets: np.ndarray, trust: np.ndarray
         weights = values[:-1]
         logits = rows @ weights.astype(np.float32) + values[-1]
         errors = trust * (expit(logits) - targets)
-        value = trust @ (np.logaddexp(0, logits) - targets * logits) + penalty / 2 * weights @ weights
+        value = _loss(logits, weights, targets, trust, penalty)
         return value, np.r_[errors.astype(np.float32) @ rows + penalty * weights, errors.sum()]
 
     best = minimize(loss, np.zeros(rows.shape[1] + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-7}).x

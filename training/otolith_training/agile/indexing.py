@@ -116,9 +116,9 @@ def embed_recording(embedder_name: str, band: Band, key: str, root: str, recordi
 
 
 def check_audible(band: Band, sample_rate: int) -> None:
-    if band.low_hz and sample_rate / 2 <= band.low_hz:
+    if band.all_hz and sample_rate / 2 <= (low_hz := band.all_hz[0][0]):
         raise OtolithError(
-            f"audio at {sample_rate} Hz holds nothing of a band that starts at {band.low_hz:g} Hz",
+            f"audio at {sample_rate} Hz holds nothing of a band that starts at {low_hz:g} Hz",
             "out_of_range",
         )
 

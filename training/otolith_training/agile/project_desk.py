@@ -136,7 +136,11 @@ class ProjectDesk(Desk):
             (rows, labels), self._unvalidated = self._unvalidated, None
             with single_threaded_blas:
                 logits = heads.cross_validate(
-                    self.index.take(rows), labels, self._background, method=self.training.head
+                    self.index.take(rows),
+                    labels,
+                    self._background,
+                    method=self.training.head,
+                    bands=self.embedder.bands,
                 )
             if np.isfinite(value := average_precisions(labels[:, None], logits[:, None])[0]):
                 self._project.labels.set_average_precision(self.round.number, float(value))
@@ -150,7 +154,13 @@ class ProjectDesk(Desk):
         rows, labels = self._training_set(training)
         embeddings = np.vstack([self._example, self.index.take(rows)])
         with single_threaded_blas:
-            head = heads.fit_head(embeddings, np.r_[1, labels], self._background, method=training.head)
+            head = heads.fit_head(
+                embeddings,
+                np.r_[1, labels],
+                self._background,
+                method=training.head,
+                bands=self.embedder.bands,
+            )
         counts = int(labels.sum()), int((labels == 0).sum())
         weights = head.weights.astype("<f4").tobytes()
         new = Round(

@@ -16,6 +16,10 @@ def print_indexed(done: Sequence[Indexed], project: Path, *, is_shard: bool) -> 
         embedder, band, windows = each.embedder, each.embedder.band, len(each.index.places)
         heard = f"{band.low_hz or 0:,.0f} to {band.high_hz:,.0f} Hz" if band.high_hz else "no band fitting"
         print(f"{', '.join(each.sounds)}: {heard}, windows of {embedder.window_s:.3g} s")
+        if beside := " and ".join(
+            f"{low_hz:,.0f} to {high_hz:,.0f} Hz" for low_hz, high_hz in band.beside_hz
+        ):
+            print(f"  Also heard, for your labels to choose from: {beside}")
         print(f"  Embedder: {embedder.name} ({embedder.licence})")
         print(f"  Files: {each.embedded:,} embedded, {each.removed:,} gone, {len(each.failures):,} failed")
         if not is_shard:

@@ -10,7 +10,7 @@ from otolith_training.agile.embedders.embedder import Embedder
 from otolith_training.agile.embedders.pretrained import pretrained_embedder
 from otolith_training.agile.embedders.specs import find_spec
 
-__all__ = ["Embedder", "check_embedder_name", "load_embedder"]
+__all__ = ["Embedder", "check_embedder_name", "hears_several_bands", "load_embedder"]
 
 
 def load_embedder(name: str, band: Band, *, cache: Path | None = None) -> Embedder:
@@ -21,6 +21,11 @@ def load_embedder(name: str, band: Band, *, cache: Path | None = None) -> Embedd
     if name == builtin.NAME:
         return builtin.builtin_embedder(band)
     return pretrained_embedder(find_spec(name), band, (cache or user_cache_path("otolith")) / "embedders")
+
+
+def hears_several_bands(name: str) -> bool:
+    """A published model is too slow to be run on bands that may prove useless."""
+    return name == builtin.NAME
 
 
 def check_embedder_name(name: str) -> str:

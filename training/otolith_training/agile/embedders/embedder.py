@@ -45,6 +45,11 @@ class Embedder:
     def window_s(self) -> float:
         return self.frontend.window_samples / self.frontend.sample_rate
 
+    @property
+    def bands(self) -> int:
+        """An embedding is this many equal parts, from the lowest band to the highest."""
+        return 1 + len(self.band.beside_hz)
+
     @cached_property
     def key(self) -> str:
         """A file name that two embedders share only if they give the same embeddings."""
@@ -65,7 +70,7 @@ class Embedder:
         for samples, bandwidth_hz in windows:
             with np.errstate(over="ignore", invalid="ignore"):
                 features = self.frontend.features(samples, bandwidth_hz=bandwidth_hz)
-            if not (np.isfinite(samples).all() and np.isfinite(features).all()):
+            if not np.isfinite(features).all():
                 raise OtolithError("the samples are NaN, or too large for the embedder", "bad_samples")
             rows.append(self.embed(features[None]))
         return np.concatenate(rows)
@@ -86,6 +91,8 @@ class Embedder:
     def __str__(self) -> str:
         use = self.use
         band = f"{use.low_hz or 0:g}-{use.high_hz:g} Hz" if use.high_hz else "unshifted"
+        if self.bands > 1:
+            band += f" in {self.bands} bands"
         speed = f" at {use.speed:.3g} times the speed" if use.speed != 1 else ""
         return f"{use.name}, {band}{speed}, {self.window_s:g} s windows; licence: {use.licence}"
 

@@ -50,7 +50,12 @@ def draw_example(table: SegmentTable, target: str, *, seed: int) -> int:
 
 
 def example_band(
-    table: SegmentTable, example: int, *, limits_hz: tuple[float, float] | None = None, shift: bool = True
+    table: SegmentTable,
+    example: int,
+    *,
+    limits_hz: tuple[float, float] | None = None,
+    shift: bool = True,
+    several: bool = False,
 ) -> Band:
     """The band fitted to one row. The window is as long as the table's longest row."""
     check_recordings_exist(table)
@@ -63,7 +68,13 @@ def example_band(
     samples, *background = (window for _, window, _ in sorted(windows, key=lambda found: found[0]))
     window_s = round(float(table.duration_s.max()), 3)
     return fit_band(
-        samples, sample_rate, background=background, limits_hz=limits_hz, window_s=window_s, shift=shift
+        samples,
+        sample_rate,
+        background=background,
+        limits_hz=limits_hz,
+        window_s=window_s,
+        shift=shift,
+        several=several,
     )
 
 

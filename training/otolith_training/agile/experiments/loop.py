@@ -45,7 +45,9 @@ class Round(NamedTuple):
     head: Head
 
 
-def play(embeddings: np.ndarray, example: int, oracle: Oracle, plan: Plan, *, seed: int) -> Iterator[Round]:
+def play(
+    embeddings: np.ndarray, example: int, oracle: Oracle, plan: Plan, *, seed: int, bands: int = 1
+) -> Iterator[Round]:
     """Start from one positive row with a similarity search, then label what each new head asks for."""
     background = embeddings[background_rows(len(embeddings), seed=seed)]
     rng = np.random.default_rng(seed)
@@ -86,7 +88,7 @@ def play(embeddings: np.ndarray, example: int, oracle: Oracle, plan: Plan, *, se
         rows = np.array([row for row, label in answers.items() if not np.isnan(label)])
         labels = np.array([answers[row] for row in rows], np.int8)
         if plan.head == "default" or not labels.all():
-            head = fit_head(embeddings[rows], labels, background, method=plan.head, seed=seed)
+            head = fit_head(embeddings[rows], labels, background, method=plan.head, seed=seed, bands=bands)
             yield Round(total, len(passed_over | answers.keys()), rows, labels, head)
     if head is None:
         raise OtolithError("No window was labelled as another sound, and the paper's head needs some.")

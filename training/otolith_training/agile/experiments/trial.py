@@ -14,7 +14,7 @@ from otolith.inference.bundle import Bundle
 from otolith.inference.card import TrainingData
 from otolith.inference.classifier import Classifier
 from otolith_training.agile.detector import write_detector
-from otolith_training.agile.embedders import Embedder, load_embedder
+from otolith_training.agile.embedders import Embedder, hears_several_bands, load_embedder
 from otolith_training.agile.experiments.corpus import draw_example, embed_table, example_band, target_labels
 from otolith_training.agile.experiments.loop import Plan, Round, play
 from otolith_training.agile.experiments.measures import measure
@@ -101,7 +101,9 @@ class Trial:
     def _out_of_fold(self, played: Round) -> np.ndarray:
         background = self.embeddings[background_rows(len(self.embeddings), seed=self.seed)]
         embeddings, method = self.embeddings[played.rows], self.setup.plan.head
-        return cross_validate(embeddings, played.labels, background, method=method, seed=self.seed)
+        return cross_validate(
+            embeddings, played.labels, background, method=method, seed=self.seed, bands=self.embedder.bands
+        )
 
     def _embed(self, table: SegmentTable) -> np.ndarray:
         return embed_table(table, self.embedder, self.cache, threads=self.threads)
@@ -112,10 +114,13 @@ def run_trial(
 ) -> Trial:
     """The seed picks the example. The band is fitted to that row alone, as it would be for a user."""
     example, labels = draw_example(corpus, target, seed=seed), target_labels(corpus, target)
-    band = example_band(corpus, example, limits_hz=setup.limits_hz, shift=setup.shift)
+    several = hears_several_bands(setup.embedder)
+    band = example_band(corpus, example, limits_hz=setup.limits_hz, shift=setup.shift, several=several)
     embedder = _recent_embedder(setup.embedder, band, cache=cache)
     embeddings = embed_table(corpus, embedder, cache, threads=threads)
-    rounds = list(play(embeddings, example, lambda row: float(labels[row]), setup.plan, seed=seed))
+    rounds = list(
+        play(embeddings, example, lambda row: float(labels[row]), setup.plan, seed=seed, bands=embedder.bands)
+    )
     return Trial(corpus, target, setup, seed, embedder, embeddings, rounds, cache, threads)
 
 
