@@ -1,6 +1,6 @@
 """Compare optimisers and learning-rate schedules: the compact network, the same simulated scenes for each.
 
-python benchmarks/schedules.py TABLE [--steps 600]
+python benchmarks/schedules.py TABLE [--steps 500]
 
 TABLE's real segments are only scored, never trained on.
 """
@@ -31,7 +31,7 @@ SCHEDULES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=500)
     arguments = parser.parse_args()
     table, steps = read_table(arguments.table), arguments.steps
     rows = np.arange(len(table))

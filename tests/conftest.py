@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# Test files run side by side, and PyTorch's threads spin while they wait for a busy core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
