@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from otolith.audio import probe, read_windows
 from otolith.inference.workers import single_threaded_blas
-from otolith_training.agile.bands import OCTAVES, Band
+from otolith_training.agile.bands import OCTAVES, Band, bands_beside
 from otolith_training.agile.embedders import load_embedder
 from otolith_training.evaluation.display import print_table
 
@@ -58,10 +58,12 @@ def main(
         BASELINE: litert(birdnet),
         "BirdNET, Otolith, unshifted": ours(f"birdnet={birdnet}", Band()),
         "BirdNET, Otolith, fitted": ours(f"birdnet={birdnet}", band),
-        "Built-in": ours("builtin", band),
+        "Built-in, with --band": ours("builtin", band),
     }
     for recording in recordings:
         info = probe(recording)
+        beside_hz = bands_beside(high_hz, info.sample_rate, WINDOW_S)
+        contenders["Built-in"] = ours("builtin", band.model_copy(update={"beside_hz": beside_hz}))
         spans = [
             (WINDOW_S * n, WINDOW_S * (n + 1)) for n in range(min(windows, int(info.duration_s / WINDOW_S)))
         ]

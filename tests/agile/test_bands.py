@@ -1,6 +1,7 @@
 import librosa
 import numpy as np
 import pytest
+import soundfile
 import soxr
 from scipy.signal import butter, sosfilt
 
@@ -9,6 +10,8 @@ from otolith.errors import OtolithError
 from otolith.frontends import MagnitudePcen, Zoom, ZoomStack
 from otolith.frontends.waveform import Emphasis
 from otolith_training.agile.bands import Band, find_sound, fit_band
+from otolith_training.agile.examples import view_of
+from otolith_training.agile.windows import Clip
 
 
 @pytest.fixture
@@ -92,8 +95,15 @@ def test_a_stack_shows_each_band_as_its_own_zoom_would(rng):
         for zoom in (low, high)
     )
     assert np.abs(found - np.concatenate(list(alone))).mean() < 0.002
-    for scrap, bandwidth_hz in (samples[:1], 16_000), (samples, 250):
+    for scrap, bandwidth_hz in (samples[:1], 16_000), (samples, 250), (np.zeros(96_000), 16_000):
         assert np.isfinite(stack.features(scrap, bandwidth_hz=bandwidth_hz)).all()
+
+
+@pytest.mark.parametrize(("call_hz", "top_hz"), [(2000, 6000), (300, 16_000)])
+def test_the_page_zooms_only_to_a_sound_that_the_band_was_fitted_to(call_hz, top_hz, rng, tmp_path):
+    example = with_sweep(noise(rng, 48_000), 48_000, at_s=1, from_hz=call_hz, to_hz=call_hz)
+    soundfile.write(path := tmp_path / "example.wav", example, 48_000)
+    assert view_of(Clip("", str(path), 1, 0, 3), 500, 16_000) == pytest.approx((500, top_hz), rel=0.15)
 
 
 def test_a_long_low_call_gets_a_long_window(rng):

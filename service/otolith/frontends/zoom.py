@@ -116,6 +116,7 @@ class ZoomStack(BaseModel):
 
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples at the highest band's rate."""
+        samples = np.asarray(samples, np.float32)
         pictures = [self.zooms[-1].features(samples, bandwidth_hz=bandwidth_hz)]
         for above, zoom in pairwise(self.zooms[::-1]):
             resampler = Resampler(above.sample_rate, zoom.sample_rate)

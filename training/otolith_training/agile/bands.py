@@ -106,17 +106,13 @@ def fit_band(
     beside_hz: tuple[tuple[float, float], ...] = ()
     if high_hz is None:
         wanted_hz = max(TOP_OVER_CENTRE * sound.centre_hz, math.sqrt(2) * sound.top_hz)
-        # No higher than the first step that covers the recording, give or take its anti-alias filter.
-        highest_hz = _on_grid(0.8 * sample_rate / 2)
-        # A band that is too wide costs little, and one that is too low loses the sound. Only a long window
-        # has the resolution to gain from a low one.
-        lowest_hz = _on_grid(max(FEWEST_CYCLES / window_s, GRID_HZ * min(1, WINDOWS_S[0] / window_s)))
+        lowest_hz, highest_hz = _extreme_tops_hz(sample_rate, window_s)
         high_hz = max(lowest_hz, min(_on_grid(wanted_hz / math.sqrt(2)), highest_hz))
         low_hz = high_hz / 2**OCTAVES
         if sound.centre_hz < 2 * low_hz:
             low_hz = 0
         if several:
-            beside_hz = _beside(high_hz, lowest_hz, highest_hz, sample_rate / 2)
+            beside_hz = bands_beside(high_hz, sample_rate, window_s)
         if not beside_hz and (missed_hz := [hz for hz in sound.others_hz if not low_hz <= hz <= high_hz]):
             warn(
                 f"The band was fitted to a sound near {sound.centre_hz:.0f} Hz, but the example also holds "
@@ -125,14 +121,13 @@ def fit_band(
     return Band(low_hz=low_hz, high_hz=high_hz, window_s=window_s, beside_hz=beside_hz)
 
 
-def _beside(
-    high_hz: float, lowest_hz: float, highest_hz: float, bandwidth_hz: float
-) -> tuple[tuple[float, float], ...]:
-    """Bands in steps below and above one that ends at `high_hz`. Their tops stay within the limits."""
+def bands_beside(high_hz: float, sample_rate: int, window_s: float) -> tuple[tuple[float, float], ...]:
+    """Bands in steps below and above one that ends at `high_hz`, which cover the rest of a recording."""
+    lowest_hz, highest_hz = _extreme_tops_hz(sample_rate, window_s)
     tops_hz = [high_hz]
     while UNHEARD * lowest_hz < tops_hz[0]:
         tops_hz.insert(0, max(tops_hz[0] / STEP, lowest_hz))
-    while UNHEARD * tops_hz[-1] < bandwidth_hz:
+    while UNHEARD * tops_hz[-1] < sample_rate / 2:
         tops_hz.append(min(tops_hz[-1] * STEP, highest_hz))
     return tuple((top_hz / 2**OCTAVES, top_hz) for top_hz in tops_hz if top_hz != high_hz)
 
@@ -188,6 +183,16 @@ def find_sound(samples: np.ndarray, sample_rate: int, background: Sequence[np.nd
     event = np.flatnonzero(runs == 1 + np.bincount(runs, over_time)[1:].argmax())
     start_s, end_s = (event[[0, -1]] * mel.hop_length + n_fft / 2) / sample_rate
     return Sound(centre_hz, top_hz, start_s, end_s, others_hz)
+
+
+def _extreme_tops_hz(sample_rate: int, window_s: float) -> tuple[float, float]:
+    """The lowest and the highest that a band may end at.
+
+    A band that is too wide costs little, and one that is too low loses the sound. Only a long window has the
+    resolution to gain from a low one. The highest covers the recording, give or take its anti-alias filter.
+    """
+    lowest_hz = max(FEWEST_CYCLES / window_s, GRID_HZ * min(1, WINDOWS_S[0] / window_s))
+    return _on_grid(lowest_hz), _on_grid(0.8 * sample_rate / 2)
 
 
 def _on_grid(frequency_hz: float) -> float:

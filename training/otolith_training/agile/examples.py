@@ -127,7 +127,9 @@ def embed_example(path: Path, embedder: Embedder) -> np.ndarray:
 def view_of(example: Clip, low_hz: float, high_hz: float) -> tuple[float, float]:
     """The part of a band to show. A fitted band is octaves wider than its sound, which would lie squashed."""
     sound = find_sound(*example.read())
-    wanted_hz = max(VIEW_OVER_CENTRE * sound.centre_hz, 1.2 * sound.top_hz, 4 * low_hz)
+    if sound.centre_hz < 2 * low_hz:  # the band is for another sound, which stood out from the background
+        return low_hz, high_hz
+    wanted_hz = max(VIEW_OVER_CENTRE * sound.centre_hz, 1.2 * sound.top_hz)
     return low_hz, min(high_hz, float(f"{wanted_hz:.2g}"))
 
 
