@@ -17,9 +17,9 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError
 from otolith.inference.card import Card
-from otolith.ingest.atomic import replacing
 from otolith.ingest.deployment import Deployment
 from otolith.ingest.parts import Record, Rows, read_record, read_rows
 from otolith.ingest.verdicts import Verdicts

@@ -17,8 +17,8 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError
-from otolith.ingest.atomic import replacing
 from otolith.ingest.store import digest
 from otolith_training.agile.windows import PLACE
 

@@ -10,9 +10,9 @@ from typing import Literal, Self
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError, describe
 from otolith.inference.card import FileName
-from otolith.ingest.atomic import replacing
 from otolith_training.agile.bands import Band
 from otolith_training.agile.labels import Labels
 

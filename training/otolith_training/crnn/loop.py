@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError
 from otolith.inference import Device
 from otolith.progress import track
 from otolith_training.crnn.examples import Example
 from otolith_training.crnn.recipes import Recipe
 from otolith_training.crnn.systems import penalty
-from otolith_training.data.cache import replacing
 
 CHECKPOINT_EVERY_S = 30.0
 CURVE_POINTS = 10

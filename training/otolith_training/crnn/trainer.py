@@ -116,7 +116,7 @@ class Trainer:
         )
 
     def remove_checkpoints(self) -> None:
-        for path in self.work_dir.glob("*.ckpt*"):
+        for path in [*self.work_dir.glob("*.ckpt"), *self.work_dir.glob(".*.tmp")]:
             path.unlink()
         with suppress(OSError):  # anything else in the folder is not ours to delete
             self.work_dir.rmdir()

@@ -3,17 +3,15 @@
 import hashlib
 import inspect
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
-from typing import BinaryIO, Self
-from uuid import uuid4
+from typing import Self
 
 import numpy as np
 import soxr
 from numpy.random import Generator
 
+from otolith.atomic import replacing
 from otolith.frontends.mel import MelSpectrogram
 from otolith.frontends.pcen import MelFrontEnd
 from otolith.progress import track
@@ -62,7 +60,7 @@ class SegmentCache:
         return part
 
     def _write(self, path: Path, part: SegmentTable, mel: MelSpectrogram) -> None:
-        with replacing(path) as file:
+        with replacing(path) as partial, partial.open("wb") as file:
             windows = table_windows(part, sample_rate=mel.sample_rate, window_s=mel.window_s)
             for index, samples, bandwidth_hz in windows:
                 power = mel.power(samples)
@@ -92,26 +90,13 @@ class SoundBank:
             if self.mel.sample_rate != synthesis.RATE:
                 sound = soxr.resample(sound, synthesis.RATE, self.mel.sample_rate)
             with replacing(path) as file:
-                file.write(_encode(self.mel.power(np.resize(sound, self.mel.window_samples))).tobytes())
+                file.write_bytes(_encode(self.mel.power(np.resize(sound, self.mel.window_samples))).tobytes())
         return _decode(np.fromfile(path, "<u2").reshape(_shape(self.mel)))
 
 
 def digest(*parts: object) -> str:
     """A file name that changes whenever one of the parts does."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under its name only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _code(source: Source) -> tuple[str, str]:

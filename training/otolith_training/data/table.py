@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from otolith.atomic import replacing
 from otolith.audio import probe, read_windows
 from otolith.errors import OtolithError
-from otolith.ingest.atomic import replacing
 from otolith.progress import warn
 from otolith.text import as_text, printable
 from otolith_training.data.folder import segment_folder

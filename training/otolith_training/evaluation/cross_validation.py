@@ -7,13 +7,14 @@ from time import perf_counter
 
 import numpy as np
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError
 from otolith.inference.bundle import load_bundle
 from otolith.inference.classifier import Classifier
 from otolith.progress import console, warn
 from otolith_training.crnn.pipeline import train_bundle
 from otolith_training.crnn.settings import TrainSettings
-from otolith_training.data.cache import digest, replacing
+from otolith_training.data.cache import digest
 from otolith_training.data.table import SegmentTable, check_recordings_exist
 from otolith_training.evaluation.comparison import FoldRun, HeldOut
 from otolith_training.evaluation.scoring import score_table
@@ -34,7 +35,7 @@ def cross_validate(
             run, fold_scores = _run_fold(table, folds == fold, settings, folder)
             np.save(saved_scores, fold_scores)
             with replacing(result) as file:
-                file.write(run.model_dump_json().encode())
+                file.write_bytes(run.model_dump_json().encode())
         runs.append(FoldRun.model_validate_json(result.read_bytes()))
         scores[folds == fold] = np.load(saved_scores)
     shown = (

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from otolith.atomic import replacing
 from otolith.audio.files import SUFFIXES
 from otolith.errors import OtolithError
-from otolith.ingest.atomic import replacing
 from otolith.ingest.problems import clock_problems, failed_files
 from otolith.ingest.store import MARKER, Store, StoredModel
 from otolith.progress import warn

@@ -8,13 +8,14 @@ import onnx
 from onnx.utils import Extractor
 from scipy.signal import chirp
 
+from otolith.atomic import replacing
 from otolith.errors import OtolithError
 from otolith.frontends import Waveform
 from otolith.progress import console
 from otolith_training.agile.embedders.embedder import open_session
 from otolith_training.agile.embedders.sources import checked_sha256, fetch
 from otolith_training.agile.embedders.specs import Spec
-from otolith_training.data.cache import digest, replacing
+from otolith_training.data.cache import digest
 
 MIN_COSINE = 0.999
 CONVERTER_VERSION = 1
@@ -31,7 +32,7 @@ def frame_model(spec: Spec, cache: Path) -> onnx.ModelProto:
         if not converted.exists():
             model = _convert(spec, path)
             with replacing(converted) as file:
-                file.write(model.SerializeToString())
+                file.write_bytes(model.SerializeToString())
         return onnx.load(converted)
     except (ModuleNotFoundError, PermissionError):
         raise

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from otolith.atomic import replacing
 from otolith.audio import probe
 from otolith.errors import OtolithError
 from otolith.inference.workers import Workers, single_threaded_blas
 from otolith.progress import track
 from otolith_training.agile.bands import Band, fit_band
 from otolith_training.agile.embedders import Embedder
-from otolith_training.data.cache import digest, replacing
+from otolith_training.data.cache import digest
 from otolith_training.data.table import SegmentTable, check_recordings_exist, table_windows
 
 NEIGHBOURS = 6  # rows near the example, which show the band fitting what the background is like
@@ -110,5 +111,5 @@ def _embed_recording(table: SegmentTable, embedder: Embedder, cache: Path) -> np
         ):
             known[spans[missing[index]]] = embedder.embed_windows([tuple(window)])[0]  # type: ignore[list-item]
         with replacing(path) as out:
-            out.write(np.array(list(known.items()), record).tobytes())
+            out.write_bytes(np.array(list(known.items()), record).tobytes())
     return np.array([known[span] for span in spans], np.float16)
