@@ -206,3 +206,8 @@ def test_the_card_counts_no_cell_that_the_served_model_leaves_null(beeps, quick,
     settings = replace(quick, steps=1, width=0.1, min_bandwidth_hz={"high": 30_000})
     found = train_bundle(beeps, tmp_path / "model", settings).card.quality.classes
     assert (found["low"].negatives > 0, found["high"].negatives, found["high"].positives) == (True, 0, 0)
+
+
+def test_the_papers_classes_keep_their_bandwidths_without_simulation(beeps, quick, tmp_path):
+    trainer = Trainer(replace(beeps, classes=["vessel", "high"]), replace(quick, simulation=False), tmp_path)
+    assert trainer.min_bandwidth_hz == [1000, 24_000]

@@ -98,7 +98,8 @@ class Trainer:
             raise OtolithError(f"No row has the class {name!r}, so it cannot be learnt. Remove its column.")
         _, one_per_file = np.unique(self.segments.places[positives, 0], return_index=True)
         recorded = [self.segments.load(row)[1] for row in positives[one_per_file]]
-        return min([self.known_classes.get(name, self.frontend.mel.fmax_hz), *recorded])
+        limits = MIN_BANDWIDTH_HZ | self.known_classes
+        return min([limits.get(name, self.frontend.mel.fmax_hz), *recorded])
 
     def features(self, row: int) -> np.ndarray:
         return self.segments.features(row, self.frontend)

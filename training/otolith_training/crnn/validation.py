@@ -50,14 +50,14 @@ def train_and_validate(trainer: Trainer) -> Trained:
 
 
 def holdout_rows(table: SegmentTable, *, seed: int) -> np.ndarray:
-    """The fold that can validate most classes while leaving each half its positives; none if no fold does."""
+    """The fold with a share of most classes' positives, but at most half of any; none if no fold fits."""
     k = min(HOLDOUT_FOLDS, len(set(table.groups)))
     if k < 2:
         return np.arange(0)
     folds, present = stratified_folds(table, k, seed=seed), table.labels > 0.5
     held = np.array([present[folds == fold].sum(0) for fold in range(k)])
     affordable = (2 * held <= present.sum(0)).all(1)
-    best = np.argmax(affordable * (1 + (held > 0).sum(1)))
+    best = np.argmax(affordable * (1 + np.sqrt(held / np.maximum(present.sum(0), 1)).sum(1)))
     return np.flatnonzero((folds == best) & affordable[best])
 
 
