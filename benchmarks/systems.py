@@ -1,6 +1,6 @@
-"""Milliseconds from the WAV bytes of one 3 s segment to its labels, on one core.
+"""Milliseconds per 3 s segment from a recording's WAV bytes to its labels, on one core.
 
-    python benchmarks/systems.py [BUNDLE ...]
+    python benchmarks/systems.py [BUNDLE ...] [--segments 1]
 
 Each bundle runs through `otolith.Classifier`, and its weights through three peers: the stock pipeline
 (the plain export in onnxruntime), PyTorch eager, and the plain export in OpenVINO. Any of the paper's
@@ -131,7 +131,8 @@ def pipelines(bundle: Bundle) -> dict[str, Pipeline]:
     def peer(score: Scorer) -> Pipeline:
         def label(wav: bytes) -> np.ndarray:
             samples, _ = soundfile.read(io.BytesIO(wav), dtype="float32")
-            return score(features_of(samples)[None])[0] >= bundle.card.thresholds
+            windows = samples.reshape(-1, frontend.window_samples)
+            return np.array([score(features_of(each)[None])[0] for each in windows]) >= bundle.card.thresholds
 
         return label
 
@@ -156,14 +157,14 @@ def median_ms(contenders: dict[str, Pipeline], wav: bytes, rounds: int) -> dict[
     return {name: 1000 * float(np.median(times)) for name, times in seconds.items()}
 
 
-def table_row(bundle: Bundle, wav: bytes, rounds: int) -> dict[str, str]:
+def table_row(bundle: Bundle, wav: bytes, rounds: int, segments: int) -> dict[str, str]:
     card, ms = bundle.card, median_ms(pipelines(bundle), wav, rounds)
     return {
         "Bundle": bundle.name,
         "Parameters": f"{card.parameters:,}",
         "Precision": card.export.precision if card.export else "",
         "Front end": card.frontend.kind,
-        **{name: f"{time:.1f}" for name, time in ms.items()},
+        **{name: f"{time / segments:.1f}" for name, time in ms.items()},
         **{f"{name} / Otolith": f"{ms[name] / ms['Otolith']:.2f}" for name in ("Stock", "OpenVINO")},
     }
 
@@ -173,11 +174,13 @@ def main() -> None:
     parser.add_argument("bundles", nargs="*", metavar="BUNDLE")
     parser.add_argument("--rounds", type=int, default=7, help="how many turns each contender has (7)")
     parser.add_argument("--only-given", action="store_true", help="build no untrained systems")
+    parser.add_argument("--segments", type=int, default=1, help="the recording's length (1)")
     arguments = parser.parse_args()
 
     torch.set_num_threads(1)
     wav = io.BytesIO()
-    soundfile.write(wav, scene(0), PAPER.sample_rate, "PCM_16", format="WAV")
+    samples = np.concatenate([scene(number) for number in range(arguments.segments)])
+    soundfile.write(wav, samples, PAPER.sample_rate, "PCM_16", format="WAV")
     bundles = [load_bundle(name) for name in arguments.bundles]
     given = {bundle.card.network.system for bundle in bundles if bundle.card.network}
     missing = [] if arguments.only_given else [system for system in DESIGNS if system not in given]
@@ -191,7 +194,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         bundles += [untrained_bundle(system, Path(folder)) for system in missing]
         for number, bundle in enumerate(bundles):
-            row = table_row(bundle, wav.getvalue(), arguments.rounds)
+            row = table_row(bundle, wav.getvalue(), arguments.rounds, arguments.segments)
             lines = [row, ["---"] * len(row), row.values()] if number == 0 else [row.values()]
             print("\n".join(f"| {' | '.join(cells)} |" for cells in lines), flush=True)
 
