@@ -190,6 +190,13 @@ def test_a_mutated_header_gives_rows_or_a_clear_error(classifier, format, edits)
         assert error.cause != "invalid_request"
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_header_that_asks_for_an_impossible_seek_gives_only_the_clear_error():
+    data = encode(noise(600), format="AIFF").replace(b"SSND", b"\0SND")
+    with pytest.raises(OtolithError, match="header is damaged"):
+        decode(data)
+
+
 def test_every_real_recorder_gives_its_duration_or_its_fault(shared_data, classifier):
     faults = {
         "fixture_two_chunk_xwav.x.flac": "100 Hz",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -21,10 +22,24 @@ class ForwardFile(soundfile.SoundFile):
         return False
 
 
+class CFile:
+    """A file on which an impossible seek leaves the position as it was, as libsndfile expects of C's.
+
+    A damaged header can ask for one, and an exception cannot pass through libsndfile.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.read, self.tell = file, file.read, file.tell
+
+    def seek(self, offset: int, whence: int) -> None:
+        with suppress(ValueError, OverflowError, OSError):
+            self._file.seek(offset, whence)
+
+
 def open_sound(file: IO[bytes]) -> ForwardFile:
     file.seek(0)
     try:
-        sound = ForwardFile(file, mode="r")
+        sound = ForwardFile(CFile(file), mode="r")
     except soundfile.LibsndfileError as error:
         raise OtolithError(
             f"the header is damaged, or its codec is not supported (libsndfile: {error.error_string})",
