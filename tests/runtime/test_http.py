@@ -60,6 +60,11 @@ def wait_for_open_requests(client, count):
     pytest.fail(f"the server never had {count} open requests")
 
 
+def test_an_offer_to_upgrade_to_http2_changes_nothing(client):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    assert post(client, WAV, offer).json()["segments"] == post(client, WAV).json()["segments"]
+
+
 @pytest.mark.parametrize("format", ["WAV", "FLAC", "AIFF", "MP3"])
 def test_every_way_of_posting_gives_the_python_result(client, classifier, format):
     stereo = np.column_stack([scene("l.hb.", 44_100, 4.5), scene("hh...", 44_100, 4.5)])

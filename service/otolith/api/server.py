@@ -26,6 +26,7 @@ def run(settings: Settings, *, host: str, port: int) -> None:
     config = uvicorn.Config(
         create_service(lambda: engine).to_asgi(),
         lifespan="on",
+        http="h11",  # httptools refuses an upload that offers to upgrade to HTTP/2, as Java's client does
         ws="none",
         log_config=None,
         access_log=False,
