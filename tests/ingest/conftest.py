@@ -1,12 +1,8 @@
 import pytest
-from hypothesis import settings
 
 from ingest.kit import otolith
 from otolith.ingest.store import Store
 from runtime.kit import tone_bundle
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

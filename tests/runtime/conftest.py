@@ -1,11 +1,7 @@
 import pytest
-from hypothesis import settings
 
 from otolith import Classifier
 from runtime.kit import tone_bundle
-
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

@@ -2,22 +2,21 @@
 
 import math
 from functools import cache
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from otolith.frontends.mel import MelSpectrogram, filter_bank
-from otolith.frontends.pcen import smooth
+from otolith.frontends.pcen import MelShaped, smooth
 
 
-class MagnitudePcen(BaseModel):
+class MagnitudePcen(MelShaped):
     """(E / (eps + M)^gain + bias)^power - bias^power, where M is the smoothed mel magnitude E."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+    channels: ClassVar[int] = 1
     kind: Literal["magnitude-pcen"] = "magnitude-pcen"
     mel: MelSpectrogram = MelSpectrogram(
         sample_rate=32_000, window_s=5, n_fft=1024, hop_length=320, n_mels=128, fmin_hz=60, fmax_hz=16_000
@@ -34,19 +33,6 @@ class MagnitudePcen(BaseModel):
         if self.win_length > self.mel.n_fft:
             raise ValueError("win_length is longer than the FFT")
         return self
-
-    @property
-    def sample_rate(self) -> int:
-        return self.mel.sample_rate
-
-    @property
-    def window_samples(self) -> int:
-        return self.mel.window_samples
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """The features of one window: (channels, bands, frames)."""
-        return 1, self.mel.n_mels, self.mel.n_frames
 
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples, in -1..1 at `sample_rate`."""

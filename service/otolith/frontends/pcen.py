@@ -12,8 +12,8 @@ from otolith.frontends.mel import MelSpectrogram, band_medians
 SMALLEST_POWER = 1e-30
 
 
-class MelFrontEnd(BaseModel):
-    """A mel spectrogram, then a compression. Training mixes and augments sounds between the two."""
+class MelShaped(BaseModel):
+    """A front end whose rate, window and shape are those of a mel spectrogram."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -32,6 +32,10 @@ class MelFrontEnd(BaseModel):
     def shape(self) -> tuple[int, int, int]:
         """The features of one window: (channels, bands, frames)."""
         return self.channels, self.mel.n_mels, self.mel.n_frames
+
+
+class MelFrontEnd(MelShaped):
+    """Mel power, then a compression. Training mixes and augments sounds between the two."""
 
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples, in -1..1 at `sample_rate`.

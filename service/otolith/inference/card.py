@@ -103,6 +103,10 @@ class Card(CardPart):
     quality: Quality | None = None
     sha256: dict[FileName, str]
 
+    @property
+    def window_s(self) -> float:
+        return self.frontend.window_samples / self.frontend.sample_rate
+
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         if len(set(self.classes)) != len(self.classes):

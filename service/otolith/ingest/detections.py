@@ -37,8 +37,7 @@ class Detections:
 
     @property
     def window_s(self) -> float:
-        frontend = self.model.card.frontend
-        return frontend.window_samples / frontend.sample_rate
+        return self.model.card.window_s
 
     @property
     def band_hz(self) -> tuple[float, float]:

@@ -30,7 +30,7 @@ class ModelChoice:
     def scoring_digest(self, options: Options) -> str:
         """Thresholds are left out: they change no score."""
         fields = {"version", "classes", "min_bandwidth_hz", "frontend", "graphs", "sha256"}
-        hop_s = options.hop_s or self.card.frontend.window_samples / self.card.frontend.sample_rate
+        hop_s = options.hop_s or self.card.window_s
         return digest(self.card.model_dump(mode="json", include=fields), hop_s, options.channel)
 
 

@@ -39,8 +39,7 @@ def evaluate(
     from otolith_training.evaluation.scoring import evaluate_model
 
     classifier = Classifier(bundle, device, threads)
-    frontend = classifier.card.frontend
-    segments = read_table(table, window_s=frontend.window_samples / frontend.sample_rate)
+    segments = read_table(table, window_s=classifier.card.window_s)
     quality = evaluate_model(
         classifier, segments, threshold=threshold, mean_over=class_names(mean_over), seed=seed
     )

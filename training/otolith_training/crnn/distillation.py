@@ -53,8 +53,7 @@ def distill_bundle(
 
 def shared_window_s(teacher: Classifier) -> float:
     """The longest row that both the teacher and its student can score."""
-    frontend = teacher.card.frontend
-    return min(frontend.window_samples / frontend.sample_rate, LEVEL_FREE.mel.window_s)
+    return min(teacher.card.window_s, LEVEL_FREE.mel.window_s)
 
 
 def _recordings(path: Path) -> Sequence[Path]:

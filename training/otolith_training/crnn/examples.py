@@ -93,7 +93,8 @@ class MixedExamples:
                 masks_real_sound = fragile and source.label in (None, STEADY_CLASS)
                 self._add(rng, scene, source, recorder, self.bank, quiet=masks_real_sound)
         if not real and rng.random() < 0.004:  # a dead channel
-            scene = Scene(self_noise * (rng.random(scene.frames) < rng.random() ** 4), 48e3, self._absent())
+            scene.power = self_noise * (rng.random(scene.frames) < rng.random() ** 4)
+            scene.labels = self._absent()
 
         scene.bandwidth_hz = recorder.bandwidth_hz
         unheard = self._min_bandwidth_hz > scene.bandwidth_hz
@@ -161,9 +162,8 @@ class MixedExamples:
 
         added = np.where(self._simulated, self._is(source.label), np.nan).astype(np.float32)
         too_brief = source.label == "clicks" and self._seconds(scene) < SHORTEST_TRAIN_S
-        if (
-            too_brief or source.label == "burst_pulses"
-        ):  # analysts differ on where clicks end and a buzz begins
+        # Analysts differ on where clicks end and a buzz begins.
+        if too_brief or source.label == "burst_pulses":
             added[self._is("clicks")] = np.nan
         scene.labels = either(scene.labels, added)
 

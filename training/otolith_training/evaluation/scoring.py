@@ -22,11 +22,10 @@ class TableScores(NamedTuple):
 
 
 def score_table(classifier: Classifier, table: SegmentTable) -> TableScores:
-    frontend = classifier.card.frontend
-    window_s = frontend.window_samples / frontend.sample_rate
-    windows = table_windows(table, sample_rate=frontend.sample_rate, window_s=window_s)
+    card = classifier.card
+    windows = table_windows(table, sample_rate=card.frontend.sample_rate, window_s=card.window_s)
     remaining = track(windows, "Scoring", total=len(table))
-    scores = np.full((len(table), len(classifier.card.classes)), np.nan, dtype=np.float32)
+    scores = np.full((len(table), len(card.classes)), np.nan, dtype=np.float32)
     inference_s = 0.0
     while chunk := list(islice(remaining, _BATCHES_PER_THREAD * classifier.batch_size * classifier.threads)):
         started = perf_counter()
