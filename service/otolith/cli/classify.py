@@ -40,10 +40,10 @@ def classify(
     """
     import sys
 
-    from otolith.cli.formats import WRITERS
     from otolith.cli.recordings import Run, expand
     from otolith.errors import OtolithError
     from otolith.inference.classifier import Classifier
+    from otolith.inference.formats import WRITERS
 
     recordings = expand(paths)
     if len(recordings) > 1 and start_time:

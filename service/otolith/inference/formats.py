@@ -1,4 +1,4 @@
-"""The output formats of `otolith classify`. Each writes a file's rows as soon as that file is done."""
+"""Classifications as text, for the command line and the page. Each file is written as soon as it is done."""
 
 import csv
 import json
@@ -11,7 +11,8 @@ from otolith.inference.results import Classification, Segment
 from otolith.inference.selections import FileEvents, write_audacity, write_raven
 from otolith.text import as_text, printable
 
-Results = Iterable[tuple[Path, Classification]]
+Results = Iterable[tuple[Path | str, Classification]]
+"""Each with its file on this machine, or with the name of an upload."""
 
 
 def write_table(results: Results, out: TextIO) -> None:
@@ -62,9 +63,8 @@ WRITERS: dict[str, Callable[[Results, TextIO], None]] = {
 def _events(results: Results) -> Iterator[FileEvents]:
     for path, result in results:
         audio, events = result.audio, merge_events(result.segments, result.classes)
-        yield FileEvents(
-            str(path.absolute()), audio.sample_rate, audio.channels, audio.duration_s or 0, events
-        )
+        name = str(path.absolute()) if isinstance(path, Path) else path
+        yield FileEvents(name, audio.sample_rate, audio.channels, audio.duration_s or 0, events)
 
 
 def _time(row: Segment) -> str:
