@@ -22,15 +22,15 @@ import numpy as np
 from otolith.inference.card import GRAPH_INPUT
 from otolith_training.agile import indexing
 from otolith_training.agile.bands import Band
+from otolith_training.agile.clips import wav_bytes
 from otolith_training.agile.embedders import Embedder, load_embedder
 from otolith_training.agile.embedders.embedder import EMBEDDING
-from otolith_training.agile.embedders.graphs import GraphWriter
 from otolith_training.agile.examples import Prepared, add_sound
+from otolith_training.agile.graphs import GraphWriter
 from otolith_training.agile.index import CHECKED_PLACE, VECTOR, Entry, Index, Part
-from otolith_training.agile.page.media import wav_bytes
-from otolith_training.agile.page.schemas import Marking, Training, Wanted
 from otolith_training.agile.project import Project
 from otolith_training.agile.project_desk import ProjectDesk
+from otolith_training.agile.schemas import Marking, Training, Wanted
 
 BAND = Band(low_hz=50, high_hz=1000, window_s=3)
 WINDOWS_PER_FILE = 2000

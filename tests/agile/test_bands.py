@@ -10,8 +10,8 @@ from otolith.errors import OtolithError
 from otolith.frontends import MagnitudePcen, Zoom, ZoomStack
 from otolith.frontends.waveform import Emphasis
 from otolith_training.agile.bands import Band, find_sound, fit_band
+from otolith_training.agile.clips import Clip
 from otolith_training.agile.examples import view_of
-from otolith_training.agile.windows import Clip
 
 
 @pytest.fixture

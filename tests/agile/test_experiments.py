@@ -221,7 +221,7 @@ def test_efficientnet_is_trained_on_the_collected_labels_and_served(table, tmp_p
 
 def test_pretraining_makes_a_graph_of_the_shipped_form(tmp_path):
     from otolith_training.agile.embedders.builtin import NETWORK
-    from otolith_training.agile.embedders.embedder import open_session
+    from otolith_training.agile.graphs import open_session
     from otolith_training.agile.pretraining.__main__ import pretrain
     from otolith_training.agile.pretraining.scenes import scene
 

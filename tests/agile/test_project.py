@@ -19,8 +19,8 @@ from sklearn.metrics import average_precision_score
 from agile.workflow_kit import FITTING, OTOLITH, RATE, Site, knocks, otolith, write_example, write_recording
 from otolith import Classifier
 from otolith.errors import OtolithError
-from otolith_training.agile.page.schemas import Marking, Training, Wanted
 from otolith_training.agile.project import Project
+from otolith_training.agile.schemas import Marking, Training, Wanted
 from otolith_training.data.table import read_table
 
 
@@ -258,6 +258,12 @@ def test_labels_are_never_put_at_risk_by_a_wrong_command(started, tmp_path):
     (started.project / "project.json").write_text('{"format_version": 2}')
     with pytest.raises(OtolithError, match="format version 2"):
         Project(started.project)
+
+
+@pytest.mark.parametrize("option", ["--channel=2", "--name=knocks", "--no-fit"])
+def test_an_option_of_the_example_is_refused_without_one(started, option):
+    done = started.update(option)
+    assert done.exit_code == 2 and "is needed to add or change a sound" in done.output
 
 
 def test_a_project_among_its_recordings_does_not_embed_its_own_example(site):

@@ -8,7 +8,7 @@ import pytest
 from agile.workflow_kit import api, otolith, page_process, tone_store
 from otolith.errors import OtolithError
 from otolith.ingest.store import Store
-from otolith_training.agile.page.schemas import Marking, Wanted
+from otolith_training.agile.schemas import Marking, Wanted
 from otolith_training.agile.store_desk import StoreReview
 from otolith_training.data.table import read_table
 from runtime.kit import encode, scene

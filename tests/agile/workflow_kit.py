@@ -18,10 +18,10 @@ from typer.testing import CliRunner
 
 from otolith.cli import app
 from otolith.ingest.store import Store
-from otolith_training.agile.page.schemas import Marking, Wanted
 from otolith_training.agile.page.server import Workspace, create_app
 from otolith_training.agile.project import Project
 from otolith_training.agile.project_desk import ProjectDesk
+from otolith_training.agile.schemas import Marking, Wanted
 from runtime.kit import encode, scene, tone_bundle
 
 RATE = 4000

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from crnn.lively import lively_system, windows
 from otolith.errors import OtolithError
-from otolith_training.crnn.systems import DESIGNS, SYSTEMS, build_system, penalty, transfer_weights
+from otolith_training.crnn.systems import DESIGNS, SYSTEMS, build_system, penalty
+from otolith_training.crnn.transfer import transfer_weights
 
 PAPER = (1, 64, 559)
 SMALL = (1, 64, 24)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from otolith_training.data.table import SegmentTable
+from otolith_training.data.segments import SegmentTable
 
 
 def make_table(labels, groups=None, classes=None):

@@ -7,7 +7,8 @@ from data.tables import make_table
 from otolith.cli import app
 from otolith.errors import OtolithError
 from otolith_training.data.curation import STEPS, curate
-from otolith_training.data.table import read_table, write_table
+from otolith_training.data.table import read_table
+from otolith_training.data.table_writer import write_table
 
 CLASSES = ["clicks", "burst_pulses", "sonar", "vessel"]
 RATES = {"jan": [0.5, 0.06, 0.005, 0.8], "apr": [0.1, 0.01, 0.1, 0.7], "$jun^$": [0.1, 0.01, 0.005, 0.6]}

@@ -5,7 +5,9 @@ import pytest
 import soundfile
 
 from otolith.errors import OtolithError
-from otolith_training.data.table import SegmentTable, read_table, table_windows, write_table
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.table import read_table, table_windows
+from otolith_training.data.table_writer import write_table
 
 CLEAN = "file,start_s,end_s,group,clicks,tonal\naudio/a.wav,0,3,north,1,\nb.wav,1.5,4.5,007,0,1\n"
 

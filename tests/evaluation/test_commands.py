@@ -14,11 +14,11 @@ from otolith.frontends import PaperPcen
 from otolith.frontends.mel import MelSpectrogram
 from otolith.inference.bundle import write_bundle
 from otolith.inference.classifier import Classifier
+from otolith_training.crnn.comparison import cross_validation
+from otolith_training.crnn.comparison.system_specs import parse_systems
 from otolith_training.crnn.settings import TrainSettings
 from otolith_training.data.table import read_table
-from otolith_training.evaluation import cross_validation
 from otolith_training.evaluation.scoring import evaluate_model, score_table
-from otolith_training.evaluation.system_specs import parse_systems
 
 RATE = 8000
 
@@ -136,7 +136,7 @@ def test_compare_holds_groups_out_and_trains_only_what_is_missing(site, monkeypa
         return json.loads((site / "r.json").read_text(encoding="utf-8"))
 
     monkeypatch.setattr(cross_validation, "train_bundle", train)
-    monkeypatch.setattr("otolith_training.evaluation.report.render_report", lambda comparison: "")
+    monkeypatch.setattr("otolith_training.crnn.comparison.report.render_report", lambda comparison: "")
     with pytest.raises(MemoryError):
         compare("compact")
     report = compare("compact,hps")

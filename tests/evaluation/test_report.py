@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from data.tables import make_table
-from otolith_training.evaluation import breakdown
-from otolith_training.evaluation.comparison import FoldRun, HeldOut, compare_systems
-from otolith_training.evaluation.report import write_report
+from otolith_training.crnn.comparison import breakdown
+from otolith_training.crnn.comparison.report import write_report
+from otolith_training.crnn.comparison.results import FoldRun, HeldOut, compare_systems
 
 NAN = np.nan
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+import soundfile
 import torch
 
 from otolith import Classifier
@@ -115,6 +116,20 @@ def test_cross_validation_never_trains_on_the_group_that_it_scores(beeps, quick,
     for training, held_out in zip(seen, scored, strict=False):
         assert not set(beeps.groups[training]) & set(beeps.groups[held_out])
     assert sorted(np.concatenate(scored)) == seen[-1].tolist() == trained.rows.tolist() == list(range(48))
+
+
+def test_scoring_reads_each_row_once_and_skips_what_its_recording_cannot_carry(
+    beeps, quick, tmp_path, monkeypatch
+):
+    soundfile.write(tmp_path / "narrow.wav", np.random.default_rng(0).normal(0, 0.01, 24_000), 8000)
+    table = beeps.subset([0, 3])
+    table.files[0] = tmp_path / "narrow.wav"
+    trainer = Trainer(table, replace(quick, min_bandwidth_hz={"low": 1000}), tmp_path)
+    load, loaded = trainer.segments.load, []
+    monkeypatch.setattr(trainer.segments, "load", lambda row: loaded.append(row) or load(row))
+    scores = trainer.score(trainer.starting_network(), np.array([1, 0]))
+    assert np.isnan(scores).tolist() == [[False, False], [False, True]]
+    assert loaded == [1, 0]
 
 
 def test_the_holdout_never_takes_a_classs_only_positives(beeps):

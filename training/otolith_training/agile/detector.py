@@ -10,7 +10,7 @@ from otolith.errors import OtolithError
 from otolith.inference.bundle import Bundle, write_bundle
 from otolith.inference.card import GRAPH_OUTPUT, Graphs, Quality, TrainingData
 from otolith_training.agile.embedders.embedder import EMBEDDING, Embedder
-from otolith_training.agile.embedders.graphs import GraphWriter
+from otolith_training.agile.graphs import GraphWriter
 from otolith_training.agile.heads import Head
 
 GRAPH_FILE = "detector.onnx"

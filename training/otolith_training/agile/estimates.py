@@ -33,7 +33,7 @@ class Estimate(BaseModel):
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-class Band(BaseModel):
+class ScoreBand(BaseModel):
     lowest_score: float
     windows: int
     reviewed: int
@@ -51,7 +51,7 @@ class Findings(BaseModel):
     reviewed: int
     known_targets: int
     """Positive windows that were not drawn at random, such as those that the detector was trained on."""
-    bands: list[Band]
+    bands: list[ScoreBand]
     precision: Estimate | None = None
     recall: Estimate | None = None
     positives: Estimate | None = None
@@ -141,7 +141,7 @@ def findings(survey: Survey, sample: Sample, threshold: float, *, by_band: bool 
     complete = is_complete(survey, sample)
     rng = np.random.default_rng(0)
     rows = [
-        Band(
+        ScoreBand(
             lowest_score=edge,
             windows=bands.windows[band],
             reviewed=bands.sampled[band],

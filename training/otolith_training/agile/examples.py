@@ -11,13 +11,11 @@ from otolith.audio.flags import level_flags
 from otolith.errors import OtolithError
 from otolith.ingest.store import digest
 from otolith_training.agile.bands import SHORTEST_EXAMPLE, Band, find_sound, fit_band
+from otolith_training.agile.clips import Clip, wav_bytes
 from otolith_training.agile.embedders import Embedder, hears_several_bands
 from otolith_training.agile.indexing import cached_embedder, check_audible
-from otolith_training.agile.page.media import wav_bytes
 from otolith_training.agile.project import Project, Sound
-from otolith_training.agile.windows import Clip
-from otolith_training.data.sheet import column_key
-from otolith_training.data.table import RESERVED_KEYS
+from otolith_training.data.columns import RESERVED_KEYS, column_key
 
 LONGEST_EXAMPLE_S = 30
 BACKGROUND_S = 10

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -14,16 +13,16 @@ from otolith.audio.segments import Segmenter, Tracks, Window
 from otolith.errors import OtolithError
 from otolith.inference.workers import single_threaded_blas
 from otolith.ingest.runner import Failure, Runner
-from otolith.ingest.sources import Recording, Shard, is_remote, open_url
+from otolith.ingest.sources import Recording, Shard, open_url
 from otolith.progress import warn
 from otolith.text import printable
 from otolith_training.agile.bands import Band
 from otolith_training.agile.embedders import Embedder, load_embedder
 from otolith_training.agile.index import CHECKED_PLACE, VECTOR, Entry, Index, Part
 from otolith_training.agile.project import Project, Sound
+from otolith_training.agile.recordings import recording_name
 from otolith_training.agile.windows import heard_span
-
-SHORTEST_TAIL = 1 / 3  # of a window; a shorter one would nearly repeat the window before it
+from otolith_training.data.overlap import SHORTEST_TAIL
 
 cached_embedder = cache(load_embedder)
 
@@ -45,20 +44,6 @@ def open_index(project: Project, sound: Sound) -> tuple[Embedder, Index]:
     return embedder, Index(project.index_path(embedder.key), embedder.dimension)
 
 
-def adopt_audio(project: Project, root: str, recordings: Sequence[Recording]) -> None:
-    """Follow recordings that have moved, but refuse another corpus, to which no label would apply."""
-    if root == project.manifest.audio:
-        return
-    with project.editing() as manifest:
-        labelled = {label.recording for name in manifest.sounds for label in project.labels.read(name)}
-        if labelled and labelled.isdisjoint(printable(_name(root, each)) for each in recordings):
-            raise OtolithError(
-                f"{project.path} has labels on recordings in {manifest.audio}, and none of them, such as "
-                f"{min(labelled)}, is in {root}. For other recordings, start a new project"
-            )
-        manifest.audio = root
-
-
 def update_indexes(
     project: Project, recordings: Sequence[Recording], runner: Runner, shard: Shard | None = None
 ) -> Iterator[Indexed]:
@@ -68,11 +53,13 @@ def update_indexes(
         embedder, index = open_index(project, project.sound(name))
         jobs.setdefault(embedder.key, Indexed([], embedder, index)).sounds.append(name)
     root = project.manifest.audio
-    fingerprints = {_name(root, recording): recording.fingerprint for recording in recordings}
+    fingerprints = {recording_name(root, recording): recording.fingerprint for recording in recordings}
     for job in jobs.values():
         sound, missing = project.sound(job.sounds[0]), job.index.missing(fingerprints)
         due = [
-            each for each in recordings if _name(root, each) in missing and (shard or Shard()).holds(each.url)
+            each
+            for each in recordings
+            if recording_name(root, each) in missing and (shard or Shard()).holds(each.url)
         ]
         embed = partial(embed_recording, sound.embedder, sound.band, job.embedder.key, root)
         for recording, outcome in runner.run(embed, due, "Embedding"):
@@ -111,7 +98,9 @@ def embed_recording(embedder_name: str, band: Band, key: str, root: str, recordi
                     embedding = embedder.embed_windows([(window.samples, tracks.recorded_rate / 2)])
                     vectors.append(embedding.astype(VECTOR))
     warnings = decoder.warnings + ([f"{silent} silent window(s) were left out"] if silent else [])
-    entry = Entry(_name(root, recording), recording.fingerprint, len(places), tracks.recorded_rate, warnings)
+    entry = Entry(
+        recording_name(root, recording), recording.fingerprint, len(places), tracks.recorded_rate, warnings
+    )
     return Part(entry, np.array(places, CHECKED_PLACE), np.concatenate(vectors))
 
 
@@ -123,23 +112,6 @@ def check_audible(band: Band, sample_rate: int) -> None:
         )
 
 
-def recording_url(root: str, name: str) -> str:
-    folder, chained, rest = _split_root(root)
-    return name if Path(name).is_absolute() else f"{folder}{name}{chained}{rest}"
-
-
-def _name(root: str, recording: Recording) -> str:
-    """Its path below the root. One behind a link that leaves the root keeps its full path."""
-    folder, chained, rest = _split_root(root)
-    if not recording.url.startswith(folder):
-        return recording.url
-    return recording.url.removeprefix(folder).removesuffix(chained + rest)
-
-
-def _split_root(root: str) -> tuple[str, str, str]:
-    folder, chained, rest = root.partition("::") if is_remote(root) else (root, "", "")
-    return folder if folder.endswith("/") else f"{folder}/", chained, rest
-
-
 def _is_scrap(window: Window, window_s: float) -> bool:
+    """A tail so short that it would nearly repeat the window before it."""
     return window.partial and window.start_s > 0 and window.end_s - window.start_s < SHORTEST_TAIL * window_s

@@ -9,18 +9,20 @@ from scipy.special import expit
 
 from otolith.audio import probe
 from otolith.errors import OtolithError
-from otolith.inference.workers import single_threaded_blas
 from otolith.ingest.store import digest
 from otolith.text import printable
 from otolith_training.agile import heads, sampling
+from otolith_training.agile.choices import Strategy
+from otolith_training.agile.clips import Clip
+from otolith_training.agile.desk import ANSWER_VALUES, Desk, Mark
 from otolith_training.agile.examples import embed_example, view_of
-from otolith_training.agile.indexing import open_index, recording_url
+from otolith_training.agile.indexing import open_index
 from otolith_training.agile.labels import Label, Round
-from otolith_training.agile.page.desk import ANSWER_VALUES, Desk, Mark
-from otolith_training.agile.page.layout import lay_out
-from otolith_training.agile.page.schemas import CurvePoint, MapPoint, Mode, Training, Wanted
+from otolith_training.agile.layout import lay_out
 from otolith_training.agile.project import Project
-from otolith_training.agile.windows import Clip, Windows
+from otolith_training.agile.recordings import recording_url
+from otolith_training.agile.schemas import CurvePoint, MapPoint, Mode, Training, Wanted
+from otolith_training.agile.windows import Windows
 from otolith_training.evaluation.ranking import average_precisions
 
 MAPPED_STRONGEST = 200
@@ -102,8 +104,8 @@ class ProjectDesk(Desk):
             background = self._background if wanted.metric == "cosine" else None
             distances = sampling.distances(vectors, like, metric=wanted.metric, background=background)
             return sampling.smallest(distances, wanted.count, exclude=seen).tolist()
-        if wanted.source != "logit" and wanted.source in get_args(sampling.Strategy):
-            strategy = cast(sampling.Strategy, wanted.source)
+        if wanted.source != "logit" and wanted.source in get_args(Strategy):
+            strategy = cast(Strategy, wanted.source)
             return sampling.pick(self.logits, vectors, wanted.count, exclude=seen, strategy=strategy).tolist()
         return super().choose(wanted)
 
@@ -134,14 +136,13 @@ class ProjectDesk(Desk):
         """Cross-validation waits until it is shown, so that it does not hold up the next batch."""
         if self.round.average_precision is None and self._unvalidated:
             (rows, labels), self._unvalidated = self._unvalidated, None
-            with single_threaded_blas:
-                logits = heads.cross_validate(
-                    self.index.take(rows),
-                    labels,
-                    self._background,
-                    method=self.training.head,
-                    bands=self.embedder.bands,
-                )
+            logits = heads.cross_validate(
+                self.index.take(rows),
+                labels,
+                self._background,
+                method=self.training.head,
+                bands=self.embedder.bands,
+            )
             if np.isfinite(value := average_precisions(labels[:, None], logits[:, None])[0]):
                 self._project.labels.set_average_precision(self.round.number, float(value))
         return [
@@ -153,14 +154,9 @@ class ProjectDesk(Desk):
     def _fit(self, training: Training) -> Round:
         rows, labels = self._training_set(training)
         embeddings = np.vstack([self._example, self.index.take(rows)])
-        with single_threaded_blas:
-            head = heads.fit_head(
-                embeddings,
-                np.r_[1, labels],
-                self._background,
-                method=training.head,
-                bands=self.embedder.bands,
-            )
+        head = heads.fit_head(
+            embeddings, np.r_[1, labels], self._background, method=training.head, bands=self.embedder.bands
+        )
         counts = int(labels.sum()), int((labels == 0).sum())
         weights = head.weights.astype("<f4").tobytes()
         new = Round(
@@ -180,9 +176,9 @@ class ProjectDesk(Desk):
         labels = np.array([ANSWER_VALUES[self.marks[row].answer] for row in rows.tolist()])
         if not training.ratio:
             return rows, labels
-        per_target = int(training.ratio.removeprefix("1:"))
-        targets = max(1, min(int(labels.sum()), int((labels == 0).sum()) // per_target))
-        kept = sampling.within_quota(labels, training.ratio, targets * (1 + per_target))
+        per_target = sampling.labels_per_positive(training.ratio)
+        targets = max(1, min(int(labels.sum()), int((labels == 0).sum()) // (per_target - 1)))
+        kept = sampling.within_quota(labels, training.ratio, targets * per_target)
         return rows[kept], labels[kept]
 
     def _digest(self, rows: np.ndarray, labels: np.ndarray) -> str:

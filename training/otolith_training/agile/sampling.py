@@ -8,21 +8,9 @@ from scipy.special import expit
 
 from otolith.errors import OtolithError
 from otolith_training.agile.choices import Metric, Ratio, Strategy
-from otolith_training.agile.embedders.graphs import GraphWriter
+from otolith_training.agile.graphs import GraphWriter
 from otolith_training.agile.heads import standardisation
 from otolith_training.agile.scan import scan
-
-__all__ = [
-    "Metric",
-    "Ratio",
-    "Strategy",
-    "distances",
-    "pick",
-    "quota",
-    "smallest",
-    "tail_onset",
-    "within_quota",
-]
 
 CANDIDATES_PER_PICK = 4
 COMPARED_LABELS = 1000
@@ -117,9 +105,13 @@ def pick(
     return smallest(np.abs(logits - logit), n, exclude=exclude)
 
 
+def labels_per_positive(ratio: Ratio) -> int:
+    return sum(map(int, ratio.split(":")))
+
+
 def quota(ratio: Ratio, total: int) -> tuple[int, int]:
     """How many of `total` labels are to be (positive, negative)."""
-    positives = max(1, round(total / (1 + int(ratio.partition(":")[2]))))
+    positives = max(1, round(total / (labels_per_positive(ratio))))
     return positives, total - positives
 
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from otolith_training.agile.embedders.embedder import open_session
-from otolith_training.agile.embedders.graphs import GraphWriter
+from otolith_training.agile.graphs import GraphWriter, open_session
 
 CHUNK_VALUES = 1 << 18  # as float32, they stay in a core's cache
 CHUNKS_PER_RELEASE = 256

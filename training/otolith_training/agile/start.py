@@ -6,8 +6,9 @@ from pathlib import Path
 from otolith.ingest.runner import Runner
 from otolith.ingest.sources import Shard, list_recordings, source_root
 from otolith_training.agile.examples import Example, add_sound, prepare
-from otolith_training.agile.indexing import Indexed, adopt_audio, update_indexes
+from otolith_training.agile.indexing import Indexed, update_indexes
 from otolith_training.agile.project import Project
+from otolith_training.agile.recordings import adopt_audio
 
 
 def start_project(

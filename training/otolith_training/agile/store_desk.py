@@ -17,9 +17,9 @@ from otolith.ingest.store import Store, StoredModel
 from otolith.ingest.verdicts import Verdict
 from otolith.progress import track
 from otolith.text import printable
+from otolith_training.agile.desk import Desk, Mark, to_logits
 from otolith_training.agile.labels import Answer
-from otolith_training.agile.page.desk import Desk, Mark, to_logits
-from otolith_training.agile.page.schemas import Day, Mode, Wanted
+from otolith_training.agile.schemas import Day, Mode, Wanted
 from otolith_training.agile.windows import PLACE, Windows
 
 PRESENT: dict[Answer, bool | None] = {"target": True, "other": False, "unsure": None}

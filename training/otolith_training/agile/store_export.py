@@ -10,7 +10,7 @@ from otolith.ingest.parts import Record
 from otolith.ingest.sources import is_remote
 from otolith_training.agile.store_desk import StoreReview
 from otolith_training.agile.windows import heard_span
-from otolith_training.data.table import SegmentTable
+from otolith_training.data.segments import SegmentTable
 
 
 def verdict_table(review: StoreReview, classes: list[str]) -> SegmentTable:

@@ -3,30 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from otolith.errors import OtolithError
-from otolith.ingest.clips import read_clip
+from otolith_training.agile.clips import Clip
 from otolith_training.agile.survey import shuffle_keys
 
 PLACE = np.dtype([("channel", "<u2"), ("start_s", "<f8"), ("end_s", "<f8")])
-
-
-class Clip(NamedTuple):
-    name: str
-    url: str
-    channel: int
-    start_s: float
-    end_s: float
-
-    def read(self) -> tuple[np.ndarray, int]:
-        """The samples, and the recording's own rate."""
-        try:
-            return read_clip(self.url, self.start_s, self.end_s, self.channel)
-        except OtolithError as error:
-            raise OtolithError(f"{self.url}: {error}", error.cause) from None
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Commands of the `train` extra. Each module imports its heavy libraries only when it is run."""
+"""Commands that parse, call and present. Each module imports its heavy libraries only when it is run."""

@@ -7,13 +7,15 @@ import typer
 from typer import Argument, Option
 
 from otolith_training.commands import agile_experiments
-
-DEFAULT_PORT = 3001
+from otolith_training.commands.options import (
+    DEFAULT_PORT,
+    BandOption,
+    BrowserOption,
+    EmbedderOption,
+    PortOption,
+)
 
 ProjectArgument = Annotated[Path, Argument(metavar="DIR", help="A folder that `otolith agile start` made.")]
-PortOption = Annotated[int, Option(min=0, max=65535, help="On this machine alone. 0 takes a free port.")]
-BrowserOption = Annotated[bool, Option(help="Open the page in the default browser.")]
-
 app = typer.Typer(
     name="agile",
     help="Build a detector from one example of a sound.",
@@ -21,11 +23,6 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-
-
-@app.callback()
-def _agile() -> None:
-    """Build a detector from one example of a sound."""
 
 
 @app.command()
@@ -41,13 +38,8 @@ def start(
     ] = None,
     channel: Annotated[int, Option(min=1, help="The example's channel.")] = 1,
     name: Annotated[str, Option(help="The sound's name, and its class in the detector.")] = "target",
-    embedder: Annotated[
-        str, Option(metavar="NAME", help="builtin, birdnet, perch, surfperch, perch2, NAME=PATH or a spec.")
-    ] = "builtin",
-    band: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="In Hz. By default, fitted to the example."),
-    ] = None,
+    embedder: EmbedderOption = "builtin",
+    band: BandOption = None,
     window_s: Annotated[float | None, Option(help="By default, fitted to the example.")] = None,
     fit: Annotated[bool, Option(help="With --no-fit, the embedder hears the audio as it is.")] = True,
     like: Annotated[
@@ -68,7 +60,7 @@ def start(
     from otolith_training.agile.summaries import print_indexed
 
     fitting = Fitting(embedder, band, window_s, fit, like)
-    if not example and (fitting != Fitting() or at or name != "target"):
+    if not example and (fitting != Fitting() or at or channel != 1 or name != "target"):
         raise typer.BadParameter("is needed to add or change a sound", param_hint="--example")
     share = Shard.parse(shard) if shard else None
     sought = Example(example, name, at, channel, fitting) if example else None
@@ -106,7 +98,8 @@ def export(
     ] = None,
 ) -> None:
     """Write the detector as a bundle, the labels as Raven tables and clips, or both."""
-    from otolith_training.agile.export import check_empty, export_detector, export_labels
+    from otolith_training.agile.detector_export import export_detector
+    from otolith_training.agile.label_export import check_empty, export_labels
     from otolith_training.agile.project import Project
     from otolith_training.agile.project_desk import ProjectDesk
     from otolith_training.agile.summaries import print_detector

@@ -10,10 +10,18 @@ from otolith.errors import OtolithError
 from otolith.inference import Device
 from otolith.progress import console
 from otolith_training.agile.choices import HeadName, Ratio, Strategy
-from otolith_training.commands.train import CacheOption, OutOption, SeedOption, TableArgument
+from otolith_training.commands.options import (
+    BandOption,
+    CacheOption,
+    EmbedderOption,
+    OutOption,
+    SeedOption,
+    TableArgument,
+    ThreadsOption,
+)
 
 if TYPE_CHECKING:
-    from otolith_training.data.table import SegmentTable
+    from otolith_training.data.segments import SegmentTable
 
 TEST, DEPLOYMENT = "test", "other deployment"
 CURVES_CSV, CURVES_PNG = "curves.csv", "curves.png"
@@ -31,7 +39,6 @@ DeploymentOption = Annotated[
     Path | None, typer.Option(help="Also test on this table, from another place or time.")
 ]
 WindowOption = Annotated[float, typer.Option(help="Seconds in a window, if TABLE is a folder.")]
-ThreadsOption = Annotated[int | None, typer.Option(min=1, help="By default, one for each usable core.")]
 
 
 def simulate(
@@ -40,13 +47,8 @@ def simulate(
     out: OutOption,
     budget: BudgetOption = 150,
     seed: SeedOption = 0,
-    embedder: Annotated[
-        str, typer.Option(help="builtin, birdnet, perch, surfperch, perch2, NAME=PATH or SPEC.json.")
-    ] = "builtin",
-    band: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="LOW HIGH", help="In Hz, in place of the fitted band."),
-    ] = None,
+    embedder: EmbedderOption = "builtin",
+    band: BandOption = None,
     fit: Annotated[bool, typer.Option(help="Fit the embedder to the band. The paper does not.")] = True,
     head: HeadName = "default",
     strategy: Strategy = "default",
@@ -65,12 +67,11 @@ def simulate(
     threads: ThreadsOption = None,
 ) -> None:
     """Play a labelling session from a table, which gives only the labels that are asked for."""
-    from platformdirs import user_cache_path
-
     from otolith.inference.bundle import check_destination
     from otolith_training.agile.experiments import curves
     from otolith_training.agile.experiments.loop import Plan
     from otolith_training.agile.experiments.trial import Setup, run_trial, score_bundle
+    from otolith_training.caching import cache_folder
 
     check_destination(out)
     if efficientnet:
@@ -81,7 +82,7 @@ def simulate(
         check_destination(efficientnet)
     corpus, tests = _tables(table, target, test_group, test_share, deployment, window, seed)
     setup = Setup(embedder, fit, band, Plan(budget, head, strategy, logit, ratio))
-    cache = cache_dir or user_cache_path("otolith")
+    cache = cache_folder(cache_dir)
     trial = run_trial(corpus, target, setup, seed=seed, cache=cache, threads=threads)
     console.print(f"Embedder: {trial.embedder}")
     points = trial.validation_curve() + [point for test in tests.items() for point in trial.curve(*test)]
@@ -121,12 +122,11 @@ def compare(
     threads: ThreadsOption = None,
 ) -> None:
     """Simulate every combination of the listed choices, from the same examples, and plot the curves."""
-    from platformdirs import user_cache_path
-
     from otolith_training.agile.embedders import check_embedder_name
     from otolith_training.agile.experiments import curves
     from otolith_training.agile.experiments.loop import Plan
     from otolith_training.agile.experiments.trial import Point, Setup, run_trial
+    from otolith_training.caching import cache_folder
 
     axes = (
         [check_embedder_name(name) for name in _listed(embedders)],
@@ -139,7 +139,7 @@ def compare(
     if not tests:
         raise OtolithError("A comparison needs a test set: give --test-group, --test-share or --deployment.")
     out.mkdir(parents=True, exist_ok=True)
-    cache = cache_dir or user_cache_path("otolith")
+    cache = cache_folder(cache_dir)
     found: dict[str, list[list[Point]]] = {}
     for choices in product(*axes):
         embedder, fitting, head, strategy, ratio = choices

@@ -6,13 +6,27 @@ from typing import Annotated, get_args
 
 import typer
 
-from otolith_training.commands import train
-from otolith_training.commands.evaluate import MeanOverOption, class_names
+from otolith_training.commands.options import (
+    CacheOption,
+    DeviceOption,
+    EpochsOption,
+    HoldoutOption,
+    MeanOverOption,
+    PrecisionOption,
+    PretrainOption,
+    RecipeOption,
+    SeedOption,
+    SimulationOption,
+    StepsOption,
+    TableArgument,
+    WidthOption,
+    class_names,
+)
 from otolith_training.crnn.settings import System, TrainSettings
 
 
 def compare(
-    table: train.TableArgument,
+    table: TableArgument,
     out: Annotated[Path, typer.Option(help="The HTML report. Its JSON is written beside it.")] = Path(
         "report.html"
     ),
@@ -26,17 +40,17 @@ def compare(
     ] = None,
     folds: Annotated[int, typer.Option(min=2, help="No group is divided between folds.")] = 4,
     mean_over: MeanOverOption = None,
-    recipe: train.RecipeOption = "default",
-    width: train.WidthOption = 1.0,
-    epochs: train.EpochsOption = None,
-    steps: train.StepsOption = None,
-    pretrain_steps: train.PretrainOption = 0,
-    simulation: train.SimulationOption = True,
-    holdout: train.HoldoutOption = True,
-    seed: train.SeedOption = 0,
-    precision: train.PrecisionOption = "auto",
-    device: train.DeviceOption = "auto",
-    cache_dir: train.CacheOption = None,
+    recipe: RecipeOption = "default",
+    width: WidthOption = 1.0,
+    epochs: EpochsOption = None,
+    steps: StepsOption = None,
+    pretrain_steps: PretrainOption = 0,
+    simulation: SimulationOption = True,
+    holdout: HoldoutOption = True,
+    seed: SeedOption = 0,
+    precision: PrecisionOption = "auto",
+    device: DeviceOption = "auto",
+    cache_dir: CacheOption = None,
     work_dir: Annotated[
         Path | None,
         typer.Option(help="Where finished folds are kept.", show_default="the report's name, .runs"),
@@ -45,12 +59,13 @@ def compare(
     """Cross-validate systems and write a report. Run it again to resume, or to add a system."""
     import numpy as np
 
+    from otolith_training.crnn.comparison.cross_validation import cross_validate
+    from otolith_training.crnn.comparison.report import write_report
+    from otolith_training.crnn.comparison.results import compare_systems
+    from otolith_training.crnn.comparison.summary import print_comparison
+    from otolith_training.crnn.comparison.system_specs import parse_systems
     from otolith_training.data.splits import stratified_folds
     from otolith_training.data.table import read_table
-    from otolith_training.evaluation.comparison import compare_systems
-    from otolith_training.evaluation.cross_validation import cross_validate
-    from otolith_training.evaluation.report import print_comparison, write_report
-    from otolith_training.evaluation.system_specs import parse_systems
 
     if out.suffix.lower() not in {".html", ".htm"} or out.is_dir():
         raise typer.BadParameter("must be a file whose name ends in .html", param_hint="--out")

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from otolith_training.commands.segments import NAMING_HELP, TableOutOption
-from otolith_training.commands.train import SeedOption, TableArgument
+from otolith_training.commands.options import NAMING_HELP, SeedOption, TableArgument, TableOutOption
 
 
 def curate(
@@ -32,7 +31,8 @@ def curate(
     from otolith_training.data import curation
     from otolith_training.data.curation_plot import save_curation_plot
     from otolith_training.data.naming import names_from_paths
-    from otolith_training.data.table import check_replaceable, read_table, write_table
+    from otolith_training.data.table import check_replaceable, read_table
+    from otolith_training.data.table_writer import write_table
     from otolith_training.evaluation.display import print_counts, print_table
 
     if out.resolve() == table.resolve():

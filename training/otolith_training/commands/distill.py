@@ -5,29 +5,41 @@ from typing import Annotated
 
 import typer
 
-from otolith_training.commands import train
+from otolith_training.commands.options import (
+    BaseOption,
+    CacheOption,
+    DeviceOption,
+    EpochsOption,
+    HoldoutOption,
+    OutOption,
+    PrecisionOption,
+    SeedOption,
+    SimulationOption,
+    StepsOption,
+    WidthOption,
+)
 from otolith_training.crnn.settings import TrainSettings
 
 
 def distill(
     teacher: Annotated[str, typer.Argument(help="The model or bundle to learn from.")],
-    out: train.OutOption,
+    out: OutOption,
     audio: Annotated[
         list[Path] | None, typer.Argument(exists=True, help="Unlabelled recordings, or folders of them.")
     ] = None,
     table: Annotated[
         Path | None, typer.Option(help="Labelled segments. The teacher fills in their blanks.")
     ] = None,
-    base: train.BaseOption = None,
-    width: train.WidthOption = 1.0,
-    epochs: train.EpochsOption = None,
-    steps: train.StepsOption = None,
-    simulation: train.SimulationOption = True,
-    holdout: train.HoldoutOption = True,
-    seed: train.SeedOption = 0,
-    precision: train.PrecisionOption = "auto",
-    device: train.DeviceOption = "auto",
-    cache_dir: train.CacheOption = None,
+    base: BaseOption = None,
+    width: WidthOption = 1.0,
+    epochs: EpochsOption = None,
+    steps: StepsOption = None,
+    simulation: SimulationOption = True,
+    holdout: HoldoutOption = True,
+    seed: SeedOption = 0,
+    precision: PrecisionOption = "auto",
+    device: DeviceOption = "auto",
+    cache_dir: CacheOption = None,
 ) -> None:
     """Train a compact model to give the scores of a slower one."""
     from otolith.inference.classifier import Classifier

@@ -5,16 +5,13 @@ from typing import Annotated
 import typer
 
 from otolith.inference import Device
-from otolith_training.commands.train import SeedOption, TableArgument
-
-MeanOverOption = Annotated[
-    str | None,
-    typer.Option(metavar="CLASS,...", help="Take the mean average precision over these classes only."),
-]
-
-
-def class_names(text: str | None) -> list[str] | None:
-    return [name.strip() for name in text.split(",")] if text else None
+from otolith_training.commands.options import (
+    MeanOverOption,
+    SeedOption,
+    TableArgument,
+    ThreadsOption,
+    class_names,
+)
 
 
 def evaluate(
@@ -30,7 +27,7 @@ def evaluate(
     mean_over: MeanOverOption = None,
     seed: SeedOption = 0,
     device: Annotated[Device, typer.Option(help="Where the network runs.")] = "auto",
-    threads: Annotated[int | None, typer.Option(min=1, help="By default, one for each usable core.")] = None,
+    threads: ThreadsOption = None,
 ) -> None:
     """Measure a model on labelled segments. Use recordings that it was not trained on."""
     from otolith.inference.classifier import Classifier

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from otolith.cli.results import DeploymentName, ModelName, StorePath, Threshold, UtcOffset
-from otolith_training.commands.agile import DEFAULT_PORT, BrowserOption, PortOption
+from otolith_training.commands.options import DEFAULT_PORT, BrowserOption, PortOption
 
 
 def review(
@@ -30,7 +30,8 @@ def review(
     from otolith_training.agile.page.server import Workspace, serve
     from otolith_training.agile.store_desk import StoreReview
     from otolith_training.agile.store_export import verdict_table
-    from otolith_training.data.table import check_replaceable, write_table
+    from otolith_training.data.table import check_replaceable
+    from otolith_training.data.table_writer import write_table
 
     opened = Store(store)
     subject = StoreReview(

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-TableOutOption = Annotated[Path, typer.Option(help="The segment table to write.")]
-NAMING_HELP = "recording, folder, or a regular expression for a part of each recording's name"
+from otolith_training.commands.options import NAMING_HELP, TableOutOption
 
 
 def segments(
@@ -41,7 +40,8 @@ def segments(
     from otolith_training.data.class_map import ClassMap
     from otolith_training.data.folder import segment_folder
     from otolith_training.data.overlap import OverlapRule
-    from otolith_training.data.table import check_replaceable, write_table
+    from otolith_training.data.table import check_replaceable
+    from otolith_training.data.table_writer import write_table
     from otolith_training.evaluation.display import print_counts
 
     check_replaceable(out)

@@ -15,7 +15,7 @@ def simulate(
     from otolith.errors import OtolithError
     from otolith.progress import track
     from otolith_training.data.simulation.scenes import write_scenes
-    from otolith_training.data.table import write_table
+    from otolith_training.data.table_writer import write_table
 
     table_path = out / "segments.csv"
     if table_path.exists() and not (out / "audio" / "scene_00000.wav").exists():

@@ -1,45 +1,27 @@
-"""`otolith train`, and the options that it shares with the other commands that train."""
+"""`otolith train`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from otolith.inference import Device
-from otolith_training.crnn.settings import Precision, RecipeName, System, TrainSettings
-
-TableArgument = Annotated[
-    Path, typer.Argument(help="A segment table, or a folder of audio with Raven or Audacity files.")
-]
-OutOption = Annotated[Path, typer.Option(help="The bundle to write. Its folder's name names the model.")]
-BaseOption = Annotated[
-    str | None,
-    typer.Option("--from", help="Fine-tune this model or bundle, keeping its network and front end."),
-]
-RecipeOption = Annotated[
-    RecipeName, typer.Option(help="`paper` is the paper's front end and schedule, without augmentation.")
-]
-WidthOption = Annotated[float, typer.Option(min=0.01, max=8, help="Scales the kernels and GRU units.")]
-EpochsOption = Annotated[
-    int | None, typer.Option(min=1, help="Passes over the table.", show_default="by recipe")
-]
-StepsOption = Annotated[int | None, typer.Option(min=1, help="Batches to train on, in place of --epochs.")]
-PretrainOption = Annotated[int, typer.Option(min=0, help="Batches of simulated scenes to train on first.")]
-SimulationOption = Annotated[
-    bool, typer.Option(help="Mix in simulated clicks, tonal, burst_pulses, vessel and sonar, if so named.")
-]
-HoldoutOption = Annotated[
-    bool, typer.Option(help="Set a fifth of the groups aside to choose thresholds and measure quality.")
-]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32)]
-PrecisionOption = Annotated[
-    Precision, typer.Option(help="`auto` takes int8 where it is faster and passes the check against PyTorch.")
-]
-DeviceOption = Annotated[Device, typer.Option(help="Where to train.")]
-CacheOption = Annotated[
-    Path | None,
-    typer.Option(envvar="OTOLITH_CACHE_DIR", help="Where to keep features.", show_default="the user's cache"),
-]
+from otolith_training.commands.options import (
+    BaseOption,
+    CacheOption,
+    DeviceOption,
+    EpochsOption,
+    HoldoutOption,
+    OutOption,
+    PrecisionOption,
+    PretrainOption,
+    RecipeOption,
+    SeedOption,
+    SimulationOption,
+    StepsOption,
+    TableArgument,
+    WidthOption,
+)
+from otolith_training.crnn.settings import System, TrainSettings
 
 
 def train(

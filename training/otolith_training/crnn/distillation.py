@@ -14,7 +14,7 @@ from otolith.progress import warn
 from otolith_training.crnn.pipeline import train_bundle
 from otolith_training.crnn.recipes import LEVEL_FREE
 from otolith_training.crnn.settings import TrainSettings
-from otolith_training.data.table import SegmentTable
+from otolith_training.data.segments import SegmentTable
 from otolith_training.evaluation.scoring import score_table, with_model_classes
 
 CERTAINTY = 1e-4  # keeps a teacher's score from being taken for a label, which is exactly 0 or 1

@@ -12,9 +12,9 @@ from numpy.random import Generator
 from otolith.frontends.pcen import MelFrontEnd
 from otolith_training.crnn import augment
 from otolith_training.data.cache import SegmentCache, SoundBank
+from otolith_training.data.segments import SegmentTable
 from otolith_training.data.simulation.sources import AMBIENT, CLASSES, MIN_BANDWIDTH_HZ, Source, draw_sources
 from otolith_training.data.simulation.synthesis import log_uniform
-from otolith_training.data.table import SegmentTable
 
 Example = tuple[np.ndarray, np.ndarray]  # features, and targets with NaN for unknown
 

@@ -46,6 +46,15 @@ def choose_device(name: Device) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
 def masked_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Binary cross-entropy over the cells whose target is not NaN."""
     known = ~targets.isnan()
@@ -106,7 +115,7 @@ def _take_step(
     device: torch.device,
 ) -> float:
     network.train()
-    with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+    with mixed_precision(device):
         logits = network(features.to(device))
     loss = masked_loss(logits.float(), targets.to(device))
     if not loss.isfinite():
@@ -118,13 +127,6 @@ def _take_step(
             group["lr"] = rate
         optimiser.step()
     return loss.item()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Emulated bfloat16 is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _batches(examples: Examples, steps: range, run: Run) -> DataLoader:

@@ -14,7 +14,7 @@ from otolith_training.crnn.export import export_network
 from otolith_training.crnn.settings import TrainSettings
 from otolith_training.crnn.trainer import Trainer
 from otolith_training.crnn.validation import train_and_validate
-from otolith_training.data.table import SegmentTable
+from otolith_training.data.segments import SegmentTable
 
 WEIGHTS_FILE = "weights.safetensors"
 CURVES_FILE = "learning-curves.png"

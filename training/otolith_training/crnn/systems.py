@@ -12,9 +12,6 @@ from otolith.errors import OtolithError
 from otolith_training.crnn.blocks import POOLS, Fusion, NddrTowers, Towers, initialise_glorot
 from otolith_training.crnn.compact import Compact
 from otolith_training.crnn.gru import GruLayer
-from otolith_training.crnn.transfer import transfer_weights
-
-__all__ = ["DESIGNS", "SYSTEMS", "Crnn", "Shape", "build_system", "penalty", "transfer_weights"]
 
 Shape = tuple[int, int, int]  # channels, bands, frames
 

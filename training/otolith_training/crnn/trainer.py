@@ -8,20 +8,23 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
-from platformdirs import user_cache_path
 from torch import nn
 
 from otolith.errors import OtolithError
 from otolith.frontends.pcen import MelFrontEnd
 from otolith.inference.bundle import Bundle, load_bundle
+from otolith_training.caching import cache_folder, digest
 from otolith_training.crnn.examples import MixedExamples, PlainExamples
 from otolith_training.crnn.loop import Examples, History, Run, choose_device, fit, masked_loss, predict
 from otolith_training.crnn.recipes import recipe_for
 from otolith_training.crnn.settings import TrainSettings
-from otolith_training.crnn.systems import build_system, transfer_weights
-from otolith_training.data.cache import SegmentCache, SoundBank, digest
+from otolith_training.crnn.systems import build_system
+from otolith_training.crnn.transfer import transfer_weights
+from otolith_training.data.cache import SegmentCache, SoundBank
+from otolith_training.data.columns import respell, respell_classes
+from otolith_training.data.segments import SegmentTable
 from otolith_training.data.simulation.sources import CLASSES, MIN_BANDWIDTH_HZ
-from otolith_training.data.table import SegmentTable, check_rows_fit, respell, respell_classes
+from otolith_training.data.table import check_rows_fit
 
 REAL_SHARE = 0.75
 MOST_SCENES = 8000  # the simulated sounds of this many scenes take 1.1 GB on disk
@@ -59,7 +62,7 @@ class Trainer:
                 f"one of the classes {', '.join(CLASSES)}."
             )
         check_rows_fit(table, self.frontend.mel.window_s)
-        self.cache_dir = settings.cache_dir or user_cache_path("otolith")
+        self.cache_dir = cache_folder(settings.cache_dir)
         self.segments = SegmentCache(table, self.frontend.mel, self.cache_dir)
 
     def train(self, rows: np.ndarray, held_out: np.ndarray, *, title: str) -> tuple[nn.Module, History]:
@@ -81,8 +84,7 @@ class Trainer:
     def score(self, network: nn.Module, rows: np.ndarray) -> np.ndarray:
         """As served: NaN where a row's bandwidth cannot carry a class."""
         scores = self._logits(network, rows).sigmoid().numpy()
-        bandwidths_hz = np.array([self.segments.load(row)[1] for row in rows])
-        scores[bandwidths_hz[:, None] < self.min_bandwidth_hz] = np.nan
+        scores[self.segments.bandwidths_hz[rows, None] < self.min_bandwidth_hz] = np.nan
         return scores
 
     @cached_property
@@ -96,10 +98,10 @@ class Trainer:
         positives = np.flatnonzero(self.table.labels[:, self.table.classes.index(name)] > 0.5)
         if not len(positives) and name not in self.known_classes:
             raise OtolithError(f"No row has the class {name!r}, so it cannot be learnt. Remove its column.")
-        _, one_per_file = np.unique(self.segments.places[positives, 0], return_index=True)
-        recorded = [self.segments.load(row)[1] for row in positives[one_per_file]]
         limits = MIN_BANDWIDTH_HZ | self.known_classes
-        return min([limits.get(name, self.frontend.mel.fmax_hz), *recorded])
+        return min(
+            [limits.get(name, self.frontend.mel.fmax_hz), *self.segments.bandwidths_hz[positives].tolist()]
+        )
 
     def features(self, row: int) -> np.ndarray:
         return self.segments.features(row, self.frontend)

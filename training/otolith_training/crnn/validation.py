@@ -8,8 +8,8 @@ from torch import nn
 from otolith.inference.card import Quality
 from otolith_training.crnn.loop import History
 from otolith_training.crnn.trainer import Trainer
+from otolith_training.data.segments import SegmentTable
 from otolith_training.data.splits import stratified_folds
-from otolith_training.data.table import SegmentTable
 from otolith_training.evaluation.metrics import choose_thresholds, quality
 
 HOLDOUT_FOLDS = 5

@@ -7,12 +7,12 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from otolith.errors import OtolithError
+from otolith_training.data.columns import column_key
 from otolith_training.data.sheet import (
     MISSING,
     PRESENCE,
     NotATableError,
     Sheet,
-    column_key,
     find_sheet,
     read_text,
     split_lines,

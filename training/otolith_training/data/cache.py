@@ -1,6 +1,5 @@
 """Mel power on disk, read one segment at a time, so that training's memory does not grow with its data."""
 
-import hashlib
 import inspect
 import zlib
 from copy import copy
@@ -15,9 +14,11 @@ from otolith.atomic import replacing
 from otolith.frontends.mel import MelSpectrogram
 from otolith.frontends.pcen import MelFrontEnd
 from otolith.progress import track
+from otolith_training.caching import digest
+from otolith_training.data.segments import SegmentTable
 from otolith_training.data.simulation import synthesis
 from otolith_training.data.simulation.sources import AMBIENT, SOURCES, Source
-from otolith_training.data.table import SegmentTable, check_recordings_exist, table_windows
+from otolith_training.data.table import check_recordings_exist, table_windows
 
 # Power is stored as 16-bit logarithms, in steps of 0.008 dB from 1e-36 up.
 LOG_FLOOR = np.float32(-83.0)
@@ -31,6 +32,7 @@ class SegmentCache:
         check_recordings_exist(table)
         self.paths: list[Path] = []
         self.places = np.zeros((len(table), 2), np.int64)  # the index in `paths`, and the record in that file
+        self.bandwidths_hz = np.zeros(len(table))
         self.record = np.dtype([("bandwidth_hz", "<f4"), ("frames", "<i4"), ("power", "<u2", _shape(mel))])
         rows_of: dict[Path, list[int]] = {}
         for row, file in enumerate(table.files):
@@ -42,6 +44,7 @@ class SegmentCache:
             if not path.exists():
                 self._write(path, part, mel)
             self.places[rows] = [(len(self.paths), record) for record in range(len(rows))]
+            self.bandwidths_hz[rows] = np.fromfile(path, self.record["bandwidth_hz"], 1)  # its first field
             self.paths.append(path)
 
     def load(self, row: int) -> tuple[np.ndarray, float]:
@@ -56,7 +59,7 @@ class SegmentCache:
 
     def subset(self, rows: np.ndarray) -> Self:
         part = copy(self)
-        part.places = self.places[rows]
+        part.places, part.bandwidths_hz = self.places[rows], self.bandwidths_hz[rows]
         return part
 
     def _write(self, path: Path, part: SegmentTable, mel: MelSpectrogram) -> None:
@@ -92,11 +95,6 @@ class SoundBank:
             with replacing(path) as file:
                 file.write_bytes(_encode(self.mel.power(np.resize(sound, self.mel.window_samples))).tobytes())
         return _decode(np.fromfile(path, "<u2").reshape(_shape(self.mel)))
-
-
-def digest(*parts: object) -> str:
-    """A file name that changes whenever one of the parts does."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
 def _code(source: Source) -> tuple[str, str]:

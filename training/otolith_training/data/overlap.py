@@ -7,7 +7,7 @@ import numpy as np
 from otolith.errors import OtolithError
 
 _SLACK_S = 1e-6  # Keeps floating-point error from deciding a tie.
-_SHORTEST_TAIL = 1 / 3  # of a window
+SHORTEST_TAIL = 1 / 3  # of a window
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class OverlapRule:
         """The bounds of a recording's windows. A tail under a third of a window is dropped."""
         whole = int((duration_s + _SLACK_S) / self.window_s)
         edges = np.round(np.arange(whole + 1) * self.window_s, 6)
-        if whole == 0 or duration_s - edges[-1] >= _SHORTEST_TAIL * self.window_s - _SLACK_S:
+        if whole == 0 or duration_s - edges[-1] >= SHORTEST_TAIL * self.window_s - _SLACK_S:
             edges = np.append(edges, round(duration_s, 6))
         return edges
 

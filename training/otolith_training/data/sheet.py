@@ -13,6 +13,7 @@ from bs4 import UnicodeDammit
 
 from otolith.errors import OtolithError
 from otolith.text import from_text
+from otolith_training.data.columns import column_key
 
 DELIMITERS = "\t,;|"
 HEADER_SEARCH_ROWS = 30
@@ -33,11 +34,6 @@ Row = tuple[int, list[str]]  # a line number and its cells
 
 class NotATableError(OtolithError):
     """The file is of another kind altogether, rather than a table with a fault."""
-
-
-def column_key(name: str) -> str:
-    """`Begin Time (s)`, `begin_time_s` and `BeginTime[s]` are one column."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 @dataclass(frozen=True)

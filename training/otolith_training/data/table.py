@@ -1,37 +1,21 @@
-"""Segment tables on disk, and the audio of their rows."""
+"""Reading a segment table, and the audio that its rows name."""
 
-import csv
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from otolith.atomic import replacing
 from otolith.audio import probe, read_windows
 from otolith.errors import OtolithError
 from otolith.progress import warn
-from otolith.text import as_text, printable
+from otolith_training.data.columns import REQUIRED_COLUMNS, RESERVED_KEYS, column_key
 from otolith_training.data.folder import segment_folder
 from otolith_training.data.overlap import OverlapRule
 from otolith_training.data.segments import SegmentTable
-from otolith_training.data.sheet import PRESENCE, Sheet, column_key, find_sheet, read_text
+from otolith_training.data.sheet import PRESENCE, Sheet, find_sheet, read_text
 
-__all__ = [
-    "SegmentTable",
-    "check_recordings_exist",
-    "check_replaceable",
-    "check_rows_fit",
-    "read_table",
-    "table_windows",
-    "write_table",
-]
-
-REQUIRED_COLUMNS = ("file", "start_s", "end_s")
-NOTE_COLUMNS = ("note", "notes", "comment", "comments", "remark", "remarks")
-RESERVED_KEYS = frozenset(map(column_key, (*REQUIRED_COLUMNS, *NOTE_COLUMNS, "group", "channel")))
 ROUNDING_S = 0.0015  # Two times that were each rounded to a millisecond.
 
 
@@ -47,29 +31,6 @@ def read_table(path: Path | str, *, window_s: float = 3.0) -> SegmentTable:
             "for each class. For Raven or Audacity files, give their folder or run `otolith segments`."
         )
     return _from_sheet(sheet)
-
-
-def write_table(table: SegmentTable, path: Path | str) -> None:
-    """Write a CSV whose paths are relative to it. It has a `channel` column only where that is needed."""
-    path = Path(path)
-    if reserved := [name for name in table.classes if column_key(name) in RESERVED_KEYS]:
-        raise OtolithError(f"A class cannot be named {reserved[0]!r}: a segment table uses that column.")
-    folder = path.parent.resolve()
-    relative = {file: as_text(Path(os.path.relpath(file, folder)).as_posix()) for file in set(table.files)}
-    if garbled := sorted(printable(name) for name in relative.values() if printable(name) != name):
-        raise OtolithError(f"The name {garbled[0]} is not UTF-8, so a table cannot hold it. Rename it.")
-    columns = {
-        "file": [relative[file] for file in table.files],
-        "start_s": [np.format_float_positional(time, trim="-") for time in table.start_s],
-        "end_s": [np.format_float_positional(time, trim="-") for time in table.end_s],
-        "group": [as_text(printable(str(group))) for group in table.groups],
-    }
-    if (table.channels != 1).any():
-        columns["channel"] = [str(channel) for channel in table.channels]
-    for name, labels in zip(table.classes, table.labels.T, strict=True):
-        columns[as_text(name)] = ["" if np.isnan(label) else f"{label:g}" for label in labels]
-    with replacing(path.resolve()) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
 
 
 def check_replaceable(path: Path) -> None:
@@ -88,16 +49,6 @@ def check_recordings_exist(table: SegmentTable) -> None:
             f"{len(missing)} of the table's recordings cannot be found, the first being {missing[0]}. "
             "Paths are relative to the table."
         )
-
-
-def respell(names: Collection[str], classes: Collection[str]) -> list[str]:
-    """Spell names as a model does its classes: `Burst pulses` is `burst_pulses`."""
-    spellings = {column_key(name): name for name in classes if name not in names}
-    return [name if name in classes else spellings.pop(column_key(name), name) for name in names]
-
-
-def respell_classes(table: SegmentTable, classes: list[str]) -> SegmentTable:
-    return replace(table, classes=respell(table.classes, classes))
 
 
 def check_rows_fit(table: SegmentTable, window_s: float) -> None:

@@ -1,1 +1,1 @@
-"""How good a model is: metrics, scoring of segment tables, and the comparison of systems."""
+"""How good a model is: scoring of segment tables, metrics and their display."""

@@ -10,7 +10,9 @@ from otolith.errors import OtolithError
 from otolith.inference.card import Quality
 from otolith.inference.classifier import Classifier
 from otolith.progress import track, warn
-from otolith_training.data.table import SegmentTable, respell, respell_classes, table_windows
+from otolith_training.data.columns import respell, respell_classes
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.table import table_windows
 from otolith_training.evaluation.metrics import quality
 
 _BATCHES_PER_THREAD = 4

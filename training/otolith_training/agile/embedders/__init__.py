@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from otolith_training.agile.bands import Band
 from otolith_training.agile.embedders import builtin
 from otolith_training.agile.embedders.embedder import Embedder
 from otolith_training.agile.embedders.pretrained import pretrained_embedder
 from otolith_training.agile.embedders.specs import find_spec
+from otolith_training.caching import cache_folder
 
 __all__ = ["Embedder", "check_embedder_name", "hears_several_bands", "load_embedder"]
 
@@ -20,7 +19,7 @@ def load_embedder(name: str, band: Band, *, cache: Path | None = None) -> Embedd
     """
     if name == builtin.NAME:
         return builtin.builtin_embedder(band)
-    return pretrained_embedder(find_spec(name), band, (cache or user_cache_path("otolith")) / "embedders")
+    return pretrained_embedder(find_spec(name), band, cache_folder(cache) / "embedders")
 
 
 def hears_several_bands(name: str) -> bool:

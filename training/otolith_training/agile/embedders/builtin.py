@@ -11,7 +11,7 @@ from otolith.frontends.zoom import CHANNELS, COLUMNS, ROWS
 from otolith.inference.card import GRAPH_INPUT, GRAPH_OUTPUT, EmbedderUse
 from otolith_training.agile.bands import OCTAVES, WINDOWS_S, Band
 from otolith_training.agile.embedders.embedder import EMBEDDING, Embedder
-from otolith_training.agile.embedders.graphs import GraphWriter
+from otolith_training.agile.graphs import GraphWriter
 
 NAME = "builtin"
 NETWORK = files(__package__) / "traits.onnx"  # made by `otolith_training.agile.pretraining`

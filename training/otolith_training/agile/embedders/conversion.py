@@ -12,10 +12,10 @@ from otolith.atomic import replacing
 from otolith.errors import OtolithError
 from otolith.frontends import Waveform
 from otolith.progress import console
-from otolith_training.agile.embedders.embedder import open_session
 from otolith_training.agile.embedders.sources import checked_sha256, fetch
 from otolith_training.agile.embedders.specs import Spec
-from otolith_training.data.cache import digest
+from otolith_training.agile.graphs import open_session
+from otolith_training.caching import digest
 
 MIN_COSINE = 0.999
 CONVERTER_VERSION = 1

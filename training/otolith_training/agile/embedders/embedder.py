@@ -13,15 +13,9 @@ from otolith.errors import OtolithError
 from otolith.frontends import FrontEnd
 from otolith.inference.card import GRAPH_INPUT, EmbedderUse
 from otolith_training.agile.bands import SHORTEST_EXAMPLE, Band, find_sound
+from otolith_training.agile.graphs import open_session
 
 EMBEDDING = "embedding"  # float32 (batch, dimension)
-
-
-def open_session(graph: bytes) -> onnxruntime.InferenceSession:
-    """A CPU session that runs on its caller's thread alone."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 @dataclass(frozen=True)

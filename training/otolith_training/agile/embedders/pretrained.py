@@ -12,8 +12,8 @@ from otolith.inference.card import GRAPH_INPUT, EmbedderUse
 from otolith_training.agile.bands import Band
 from otolith_training.agile.embedders.conversion import frame_model
 from otolith_training.agile.embedders.embedder import EMBEDDING, Embedder
-from otolith_training.agile.embedders.graphs import IR_VERSION, GraphWriter
 from otolith_training.agile.embedders.specs import REMOTE, Spec
+from otolith_training.agile.graphs import IR_VERSION, GraphWriter
 
 FIRST_OPSET = 11
 MOST_REPEATS = 6  # of a window in a frame: any faster, and a call spans too few of the model's own frames

@@ -11,7 +11,7 @@ import tf2onnx
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from otolith.errors import OtolithError
-from otolith_training.agile.embedders.graphs import OPSET
+from otolith_training.agile.graphs import OPSET
 
 SIGNATURE = "serving_default"
 

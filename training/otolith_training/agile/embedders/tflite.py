@@ -14,7 +14,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from otolith.errors import OtolithError
-from otolith_training.agile.embedders.graphs import GraphWriter
+from otolith_training.agile.graphs import GraphWriter
 
 OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 ACTIVATIONS = schema.ActivationFunctionType

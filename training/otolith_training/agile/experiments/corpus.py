@@ -12,8 +12,9 @@ from otolith.inference.workers import Workers, single_threaded_blas
 from otolith.progress import track
 from otolith_training.agile.bands import Band, fit_band
 from otolith_training.agile.embedders import Embedder
-from otolith_training.data.cache import digest
-from otolith_training.data.table import SegmentTable, check_recordings_exist, table_windows
+from otolith_training.caching import digest
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.table import check_recordings_exist, table_windows
 
 NEIGHBOURS = 6  # rows near the example, which show the band fitting what the background is like
 
@@ -106,10 +107,10 @@ def _embed_recording(table: SegmentTable, embedder: Embedder, cache: Path) -> np
     spans = list(zip(table.channels, table.start_s, table.end_s, strict=True))
     if missing := [row for row, span in enumerate(spans) if span not in known]:
         rate = embedder.frontend.sample_rate
-        for index, *window in table_windows(
+        for index, samples, bandwidth_hz in table_windows(
             table.subset(missing), sample_rate=rate, window_s=embedder.window_s
         ):
-            known[spans[missing[index]]] = embedder.embed_windows([tuple(window)])[0]  # type: ignore[list-item]
+            known[spans[missing[index]]] = embedder.embed_windows([(samples, bandwidth_hz)])[0]
         with replacing(path) as out:
             out.write_bytes(np.array(list(known.items()), record).tobytes())
     return np.array([known[span] for span in spans], np.float16)

@@ -18,7 +18,8 @@ from otolith_training.agile.experiments.trial import THRESHOLD, lowest_bandwidth
 from otolith_training.agile.heads import PAPER_BATCH, PAPER_LEARNING_RATE
 from otolith_training.crnn.export import check, plain_onnx
 from otolith_training.crnn.loop import choose_device
-from otolith_training.data.table import SegmentTable, table_windows
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.table import table_windows
 
 # expansion, kernel, stride, channels, blocks
 STAGES = (

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from otolith.errors import OtolithError
-from otolith_training.agile.heads import Head, HeadName, background_rows, fit_head
-from otolith_training.agile.sampling import Ratio, Strategy, distances, pick, quota, smallest
+from otolith_training.agile.choices import HeadName, Ratio, Strategy
+from otolith_training.agile.heads import Head, background_rows, fit_head
+from otolith_training.agile.sampling import distances, labels_per_positive, pick, quota, smallest
 
 ROUND_LABELS = 10
 # Under a quota, a round looks at up to this many offered windows for each label, then as many at random.
@@ -32,7 +33,7 @@ class Plan:
         """The number of labels after each round. Under a ratio, those of the paper's Table 1."""
         steps: Iterator[int] = count(ROUND_LABELS, ROUND_LABELS)
         if self.ratio:
-            per_positive = 1 + int(self.ratio.partition(":")[2])
+            per_positive = labels_per_positive(self.ratio)
             steps = (per_positive * n for n in chain(range(5, 25, 5), (25, 50, 75), count(100, 50)))
         return [*takewhile(lambda total: total < self.budget, steps), self.budget]
 

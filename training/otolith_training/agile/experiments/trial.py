@@ -19,7 +19,7 @@ from otolith_training.agile.experiments.corpus import draw_example, embed_table,
 from otolith_training.agile.experiments.loop import Plan, Round, play
 from otolith_training.agile.experiments.measures import measure
 from otolith_training.agile.heads import background_rows, cross_validate
-from otolith_training.data.table import SegmentTable
+from otolith_training.data.segments import SegmentTable
 from otolith_training.evaluation.metrics import choose_thresholds, quality
 from otolith_training.evaluation.scoring import score_table
 

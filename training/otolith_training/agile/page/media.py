@@ -5,7 +5,6 @@ import math
 from typing import Literal
 
 import numpy as np
-import soundfile
 import soxr
 from matplotlib import colormaps
 from PIL import Image
@@ -86,9 +85,3 @@ def audible(
         first = round(min(max(low_hz, SMALL_SPEAKER_HZ), 2 * SMALL_SPEAKER_HZ) * duration_s)
     played = irfft(np.pad(band, (first, 1)), max(2, round(duration_s / speed * PLAYBACK_RATE)))
     return np.asarray(0.7 * played / (np.abs(played).max() or 1))
-
-
-def wav_bytes(samples: np.ndarray, sample_rate: int, subtype: str = "PCM_16") -> bytes:
-    file = io.BytesIO()
-    soundfile.write(file, samples, sample_rate, subtype, format="WAV")
-    return file.getvalue()

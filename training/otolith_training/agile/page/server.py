@@ -21,9 +21,10 @@ from pydantic import BaseModel, Field, model_validator
 from otolith.audio.blocks import MAX_SAMPLE_RATE
 from otolith.errors import OtolithError, describe
 from otolith.text import printable
+from otolith_training.agile.clips import wav_bytes
+from otolith_training.agile.desk import Desk
 from otolith_training.agile.page import media
-from otolith_training.agile.page.desk import Desk
-from otolith_training.agile.page.schemas import MapPoint, Marking, Mode, Overview, Session, Tile, Wanted
+from otolith_training.agile.schemas import MapPoint, Marking, Mode, Overview, Session, Tile, Wanted
 
 HOST = "127.0.0.1"
 STATIC = Path(__file__).parent / "static"
@@ -127,7 +128,7 @@ def picture(workspace: Current, sound: int, window: Window, view: Annotated[View
 @router.get("/windows/{window}/sound")
 def audio(workspace: Current, sound: int, window: Window, view: Annotated[View, Query()]) -> Response:
     played = media.audible(*_read(workspace.desk(sound), window), (view.low_hz, view.high_hz), view.playback)
-    return Response(media.wav_bytes(played, media.PLAYBACK_RATE), headers=KEEP, media_type="audio/wav")
+    return Response(wav_bytes(played, media.PLAYBACK_RATE), headers=KEEP, media_type="audio/wav")
 
 
 def _read(desk: Desk, window: Window) -> tuple[np.ndarray, int]:

@@ -11,7 +11,7 @@ from otolith.progress import console, track
 from otolith_training.agile.pretraining.network import TraitNetwork
 from otolith_training.agile.pretraining.scenes import scene
 from otolith_training.crnn.export.plain import plain_onnx
-from otolith_training.crnn.loop import _has_bfloat16
+from otolith_training.crnn.loop import mixed_precision
 
 BATCH = 16
 LEARNING_RATE = 6e-3
@@ -34,7 +34,7 @@ def pretrain(out: Path, scenes: int = 24_000, epochs: int = 4, seed: int = 0) ->
             features, traits = (
                 torch.stack(part).float() for part in zip(*(bank[row] for row in rows), strict=True)
             )
-            with torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16(torch.device("cpu"))):
+            with mixed_precision(torch.device("cpu")):
                 logits = network(features)
             loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), traits)
             optimiser.zero_grad()

@@ -7,9 +7,9 @@ import numpy as np
 import soundfile
 
 from otolith.frontends import LevelFreePcen
+from otolith_training.data.segments import SegmentTable
 from otolith_training.data.simulation.sources import AMBIENT, CLASSES, draw_sources
 from otolith_training.data.simulation.synthesis import RATE, SCENE_S, amplitude
-from otolith_training.data.table import SegmentTable
 
 MEL = LevelFreePcen().mel
 

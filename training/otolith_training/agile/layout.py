@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from otolith.errors import OtolithError
-from otolith_training.agile.page.schemas import MapPoint
+from otolith_training.agile.schemas import MapPoint
 
 NEIGHBOURS = 15
 

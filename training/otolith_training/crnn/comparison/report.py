@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from otolith_training.crnn.comparison.results import Comparison
 from otolith_training.evaluation import display
-from otolith_training.evaluation.comparison import Comparison
 
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"  # Okabe and Ito's
 _PANELS_ACROSS = 3
@@ -31,24 +31,6 @@ def write_report(comparison: Comparison, path: Path) -> None:
     """Write `path`, and the same name with `.json`."""
     path.with_suffix(".json").write_text(comparison.model_dump_json(indent=1), encoding="utf-8")
     path.write_text(render_report(comparison), encoding="utf-8")
-
-
-def print_comparison(comparison: Comparison) -> None:
-    display.print_table(
-        ("System", "mAP (95% interval)", "Accuracy at 0.5", "Exact match at 0.5", "Parameters"),
-        [
-            (
-                name,
-                display.with_interval(
-                    system.quality.mean_average_precision, system.quality.mean_average_precision_interval
-                ),
-                display.figure(system.accuracy_at_half),
-                display.figure(system.exact_match_at_half),
-                f"{system.parameters:,}",
-            )
-            for name, system in comparison.systems.items()
-        ],
-    )
 
 
 def render_report(comparison: Comparison) -> str:

@@ -12,11 +12,12 @@ from scipy.special import expit, logit
 from otolith.errors import OtolithError
 from otolith.text import printable
 from otolith_training.agile import estimates
+from otolith_training.agile.clips import Clip
 from otolith_training.agile.labels import Answer
-from otolith_training.agile.page.schemas import Histogram, MapPoint, Marking, Mode, Overview, Tile, Wanted
 from otolith_training.agile.sampling import smallest
+from otolith_training.agile.schemas import Histogram, MapPoint, Marking, Mode, Overview, Tile, Wanted
 from otolith_training.agile.survey import Answers, Sample, Survey
-from otolith_training.agile.windows import Clip, Windows
+from otolith_training.agile.windows import Windows
 
 ANSWER_VALUES: dict[Answer, float] = {"target": 1.0, "other": 0.0, "unsure": np.nan}
 HISTOGRAM_BINS = 48

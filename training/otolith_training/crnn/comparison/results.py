@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from otolith.inference.card import Quality
+from otolith_training.crnn.comparison import breakdown
 from otolith_training.data.segments import SegmentTable
-from otolith_training.evaluation import breakdown, metrics
+from otolith_training.evaluation import metrics
 from otolith_training.evaluation.ranking import Interval, average_precisions
 
 PAPER_THRESHOLD = 0.5

@@ -12,11 +12,12 @@ from otolith.errors import OtolithError
 from otolith.inference.bundle import load_bundle
 from otolith.inference.classifier import Classifier
 from otolith.progress import console, warn
+from otolith_training.caching import digest
+from otolith_training.crnn.comparison.results import FoldRun, HeldOut
 from otolith_training.crnn.pipeline import train_bundle
 from otolith_training.crnn.settings import TrainSettings
-from otolith_training.data.cache import digest
-from otolith_training.data.table import SegmentTable, check_recordings_exist
-from otolith_training.evaluation.comparison import FoldRun, HeldOut
+from otolith_training.data.segments import SegmentTable
+from otolith_training.data.table import check_recordings_exist
 from otolith_training.evaluation.scoring import score_table
 
 

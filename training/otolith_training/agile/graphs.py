@@ -1,14 +1,22 @@
-"""Writing small ONNX graphs."""
+"""Writing and running small ONNX graphs."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 OPSET = 17
 IR_VERSION = 8
+
+
+def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+    """A CPU session that runs on its caller's thread alone."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 class GraphWriter:

@@ -1,13 +1,12 @@
-"""What the page and its server say to each other. A window is named by its row, never by a path."""
+"""What a desk is asked, and what it answers. A window is named by its row, never by a path."""
 
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from otolith_training.agile.choices import HeadName, Metric, Ratio, Strategy
 from otolith_training.agile.estimates import Findings
-from otolith_training.agile.heads import HeadName
 from otolith_training.agile.labels import Answer
-from otolith_training.agile.sampling import Metric, Ratio, Strategy
 
 LARGEST_BATCH = 200
 
