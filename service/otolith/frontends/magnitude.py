@@ -5,12 +5,11 @@ from functools import cache
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
-from otolith.frontends.mel import MelSpectrogram, filter_bank
-from otolith.frontends.pcen import MelShaped, smooth
+from otolith.frontends.kernels import magnitudes, mirrored
+from otolith.frontends.mel import MelSpectrogram, filter_bank, hann
+from otolith.frontends.pcen import MelShaped, pcen
 
 
 class MagnitudePcen(MelShaped):
@@ -37,19 +36,18 @@ class MagnitudePcen(MelShaped):
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples, in -1..1 at `sample_rate`."""
         mel, (window, bank) = self.mel, _weights(self)
-        samples = np.pad(samples, (0, max(0, mel.n_fft - len(samples))), mode="symmetric")
-        frames = sliding_window_view(samples.astype(np.float32), mel.n_fft)[:: mel.hop_length]
-        energy = mel.fill_window(bank @ np.abs(scipy.fft.rfft(frames * window)).T)
+        samples = mirrored(samples.astype(np.float32, copy=False), mel.n_fft)
+        energy = mel.fill_window(bank @ magnitudes(samples, window, mel.hop_length).T)
         steps = self.time_constant_s * mel.sample_rate / mel.hop_length
         share = (math.sqrt(1 + 4 * steps**2) - 1) / (2 * steps**2)  # librosa's reading of a time constant
-        level = smooth(energy, initial=energy[:, :1], smoothing=1 - share)
-        gained = energy * (self.eps + level) ** -self.gain
-        return (self.bias**self.power * np.expm1(self.power * np.log1p(gained / self.bias)))[None]
+        return pcen(
+            energy, smoothing=1 - share, alpha=self.gain, delta=self.bias, r=self.power, eps=self.eps
+        )[None]
 
 
 @cache
 def _weights(frontend: MagnitudePcen) -> tuple[np.ndarray, np.ndarray]:
     """A periodic Hann window in the middle of the FFT's frame, and the mel bands."""
     spare = frontend.mel.n_fft - frontend.win_length
-    window = np.pad(np.hanning(frontend.win_length + 1)[:-1], (spare // 2, spare - spare // 2))
-    return window.astype(np.float32), filter_bank(frontend.mel)
+    window = np.pad(hann(frontend.win_length), (spare // 2, spare - spare // 2))
+    return window, filter_bank(frontend.mel)

@@ -1,12 +1,14 @@
 """The mel power spectrogram that both PCEN front ends start from."""
 
-from functools import cache
-from typing import Literal, Self
+from functools import cache, singledispatch
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from otolith.frontends.kernels import either, mirrored
 
 FRAMES_PER_PASS = 48  # few enough that the frames and their spectra stay in a core's cache
 BANDS_PER_BLOCK = 16
@@ -52,43 +54,50 @@ class MelSpectrogram(BaseModel):
 
     def bands_below(self, frequency_hz: float) -> int:
         """How many bands are centred below this frequency; never less than one."""
-        return max(1, int(np.searchsorted(self.centres_hz, frequency_hz)))
+        return 1 + np.searchsorted(self.centres_hz[1:], frequency_hz).item()
 
     def power(self, samples: np.ndarray) -> np.ndarray:
         """Mel power, float32 (bands, frames), of mono samples in -1..1 at `sample_rate`."""
-        samples = np.asarray(samples, np.float32)
-        if len(samples) < self.n_fft:
-            samples = np.pad(samples, (0, self.n_fft - len(samples)), mode="symmetric")
+        samples = mirrored(samples.astype(np.float32, copy=False), self.n_fft)
         if self.remove_dc:
             offset = samples.mean()
             # Resampling leaves a ripple on a constant, which a level-free front end would take for sound.
-            samples = np.zeros_like(samples) if np.ptp(samples) < RIPPLE * abs(offset) else samples - offset
-        frames = sliding_window_view(samples, self.n_fft)[:: self.hop_length]
-        window, blocks = _hann(self.n_fft), _filter_blocks(self)
-        power = np.empty((len(frames), self.n_mels), np.float32)
-        for start in range(0, len(frames), FRAMES_PER_PASS):
-            rows = slice(start, start + FRAMES_PER_PASS)
-            parts = scipy.fft.rfft(frames[rows] * window, overwrite_x=True).view(np.float32)
-            np.square(parts, out=parts)
-            for bands, columns, weights in blocks:
-                np.matmul(parts[:, columns], weights, out=power[rows, bands])
-        return np.ascontiguousarray(power.T)
+            samples = samples - either(np.ptp(samples) < RIPPLE * abs(offset), samples, offset)
+        return band_power(samples, self)
 
     def fill_window(self, power: np.ndarray) -> np.ndarray:
         """Extend a short clip's power to a full window with each band's median.
 
         Silence would add an edge, and repeating the clip would turn one snap into a click train.
         """
-        missing = self.n_frames - power.shape[1]
-        if missing == 0:
+        n_bands, n_frames = power.shape
+        if isinstance(n_frames, int) and n_frames == self.n_frames:  # in a graph, it differs between windows
             return power
-        return np.hstack([power, np.repeat(band_medians(power), missing, axis=1)])
+        filled = np.empty_like(power, shape=(n_bands, self.n_frames))
+        filled[:, :n_frames] = power
+        filled[:, n_frames:] = band_medians(power)
+        return filled
+
+
+@singledispatch
+def band_power(samples: Any, mel: MelSpectrogram) -> np.ndarray:
+    """Each whole frame's power in each band, (bands, frames). `graph.kernels` has its form for a graph."""
+    frames = sliding_window_view(samples, mel.n_fft)[:: mel.hop_length]
+    window, blocks = hann(mel.n_fft), _filter_blocks(mel)
+    power = np.empty((len(frames), mel.n_mels), np.float32)
+    for start in range(0, len(frames), FRAMES_PER_PASS):
+        rows = slice(start, start + FRAMES_PER_PASS)
+        parts = scipy.fft.rfft(frames[rows] * window, overwrite_x=True).view(np.float32)
+        np.square(parts, out=parts)
+        for bands, columns, weights in blocks:
+            np.matmul(parts[:, columns], weights, out=power[rows, bands])
+    return np.ascontiguousarray(power.T)
 
 
 def band_medians(power: np.ndarray) -> np.ndarray:
     """Each band's lower median over time, (bands, 1). NumPy sorts faster than it takes a median."""
     middle = (power.shape[1] - 1) // 2
-    return np.sort(power, axis=1)[:, middle : middle + 1]
+    return np.sort(power, axis=1)[:, middle, None]
 
 
 @cache
@@ -113,7 +122,8 @@ def filter_bank(mel: MelSpectrogram) -> np.ndarray:
 
 
 @cache
-def _hann(length: int) -> np.ndarray:
+def hann(length: int) -> np.ndarray:
+    """A periodic Hann window."""
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
 

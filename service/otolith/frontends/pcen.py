@@ -67,9 +67,9 @@ class PaperPcen(MelFrontEnd):
 
     def compress(self, power: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         energy = power * self.amplitude_scale**2
-        level = smooth(energy, initial=energy[:, :1], smoothing=self.smoothing)
-        gained = energy * (self.eps + level) ** -self.alpha
-        return ((gained + self.delta) ** self.r - self.delta**self.r)[None]
+        return pcen(
+            energy, smoothing=self.smoothing, alpha=self.alpha, delta=self.delta, r=self.r, eps=self.eps
+        )[None]
 
 
 class LevelFreePcen(MelFrontEnd):
@@ -97,25 +97,35 @@ class LevelFreePcen(MelFrontEnd):
 
     def compress(self, power: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         usable_hz = self.usable_bandwidth * bandwidth_hz
-        heard = power[: self.mel.bands_below(usable_hz)]
+        n_heard = self.mel.bands_below(usable_hz)
+        heard = power[:n_heard]
         medians = band_medians(heard)
-        typical = band_medians(medians[: self.mel.bands_below(self.reference_fmax_hz)].T).item()
-        reference = max(typical, float(heard.max()) / self.dynamic_range, SMALLEST_POWER)
+        typical = band_medians(medians[: self.mel.bands_below(self.reference_fmax_hz)].T)[0, 0]
+        reference = np.maximum(typical, np.maximum(heard.max() / self.dynamic_range, SMALLEST_POWER))
         energy = heard / reference
         steady = medians / reference
         level = smooth(np.minimum(energy, self.ceiling * steady), initial=steady, smoothing=self.smoothing)
 
-        features = np.empty(self.shape, np.float32)
-        np.log1p(energy / (self.eps + level), out=features[0, : len(heard)])
-        np.log10(self.eps + energy, out=features[1, : len(heard)])
-        features[0, len(heard) :] = 0
-        features[1, len(heard) :] = np.log10(self.eps)
+        features = np.empty_like(power, np.float32, shape=self.shape)
+        np.log1p(energy / (self.eps + level), out=features[0, :n_heard])
+        np.log10(self.eps + energy, out=features[1, :n_heard])
+        features[0, n_heard:] = 0
+        features[1, n_heard:] = np.log10(self.eps)
         return features
+
+
+def pcen(
+    energy: np.ndarray, *, smoothing: float, alpha: float, delta: float, r: float, eps: float
+) -> np.ndarray:
+    """(E / (eps + M)^alpha + delta)^r - delta^r, where M is E smoothed from its first frame."""
+    level = smooth(energy, initial=energy[:, :1], smoothing=smoothing)
+    gained = energy * (eps + level) ** -alpha
+    return (gained + delta) ** r - delta**r
 
 
 def smooth(energy: np.ndarray, *, initial: np.ndarray, smoothing: float) -> np.ndarray:
     """M[t] = smoothing * M[t-1] + (1 - smoothing) * E[t] along each band, from M[-1] = `initial`."""
-    return np.hstack([initial, energy]) @ _smoother(smoothing, energy.shape[1])
+    return np.concatenate([initial, energy], axis=1) @ _smoother(smoothing, energy.shape[1])
 
 
 @cache

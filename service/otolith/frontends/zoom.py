@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from otolith.audio.resample import Resampler
+from otolith.frontends.kernels import magnitudes
 from otolith.frontends.mel import MelSpectrogram, band_edges_hz, band_medians
 
 CHANNELS, ROWS, COLUMNS = 4, 64, 96
@@ -67,16 +67,17 @@ class Zoom(BaseModel):
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples. What the recording cannot carry is zero."""
         analyses, usable_hz = _analyses(self), USABLE_BANDWIDTH * bandwidth_hz
-        narrow = _floored(self.power(samples))[: analyses.narrow.bands_below(usable_hz)]
+        n_heard = analyses.narrow.bands_below(usable_hz)
+        narrow = _floored(self.power(samples))[:n_heard]
         medians = band_medians(narrow)
         wide = _floored(_on_grid(analyses.wide, samples, COLUMNS * STEPS_PER_COLUMN))
         wide /= band_medians(wide)
         wide[analyses.wide.bands_below(usable_hz) :] = 1
         peaks = np.maximum.reduceat(wide, np.arange(0, wide.shape[1], STEPS_PER_COLUMN), axis=1)
 
-        features = np.zeros(self.shape, np.float32)
-        features[0, : len(narrow)] = np.log1p(narrow / medians)
-        features[1, : len(narrow)] = np.log10(narrow / band_medians(medians.T))
+        features = np.zeros_like(narrow, shape=self.shape)
+        features[0, :n_heard] = np.log1p(narrow / medians)
+        features[1, :n_heard] = np.log10(narrow / band_medians(medians.T))
         features[2] = np.log1p(peaks).repeat(ROWS // WIDE_BANDS, axis=0)
         features[3] = _rhythm(wide)
         return features
@@ -116,13 +117,17 @@ class ZoomStack(BaseModel):
 
     def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
         """Float32 features of up to one window of mono samples at the highest band's rate."""
-        samples = np.asarray(samples, np.float32)
-        pictures = [self.zooms[-1].features(samples, bandwidth_hz=bandwidth_hz)]
+        signals = zip(self.zooms, self.resampled(samples), strict=True)
+        return np.concatenate([zoom.features(signal, bandwidth_hz=bandwidth_hz) for zoom, signal in signals])
+
+    def resampled(self, samples: np.ndarray) -> list[np.ndarray]:
+        """The window at each band's rate."""
+        signals = [np.asarray(samples, np.float32)]
         for above, zoom in pairwise(self.zooms[::-1]):
             resampler = Resampler(above.sample_rate, zoom.sample_rate)
-            samples = np.concatenate([resampler.feed(samples), resampler.finish()])[: zoom.window_samples]
-            pictures.append(zoom.features(samples, bandwidth_hz=bandwidth_hz))
-        return np.concatenate(pictures[::-1])
+            signal = np.concatenate([resampler.feed(signals[-1]), resampler.finish()])
+            signals.append(signal[: zoom.window_samples])
+        return signals[::-1]
 
 
 class Analyses(NamedTuple):
@@ -171,12 +176,12 @@ def _on_grid(mel: MelSpectrogram, samples: np.ndarray, columns: int) -> np.ndarr
     edges = np.linspace(0, power.shape[1], columns + 1)
     whole = np.minimum(edges.astype(int), power.shape[1] - 1)
     before = power.cumsum(axis=1, dtype=np.float64)[:, whole] - power[:, whole] * (whole + 1 - edges)
-    return (np.diff(before) / edges[1]).astype(np.float32)
+    return ((before[:, 1:] - before[:, :-1]) / edges[1]).astype(np.float32)
 
 
 def _floored(power: np.ndarray) -> np.ndarray:
     """So that rounding errors are never taken for sound."""
-    return np.maximum(power, max(float(power.max()) / DYNAMIC_RANGE, SMALLEST_POWER))
+    return np.maximum(power, np.maximum(power.max() / DYNAMIC_RANGE, SMALLEST_POWER))
 
 
 def _rhythm(wide: np.ndarray) -> np.ndarray:
@@ -184,9 +189,8 @@ def _rhythm(wide: np.ndarray) -> np.ndarray:
     envelopes -= envelopes.mean(axis=1, keepdims=True)
     margin = (RHYTHM_STEPS - STEPS_PER_COLUMN) // 2
     padded = np.pad(envelopes, ((0, 0), (margin, margin)))
-    stretches = sliding_window_view(padded, RHYTHM_STEPS, axis=1)[:, ::STEPS_PER_COLUMN]
     window, rates = _rhythm_weights()
-    power = np.square(np.abs(scipy.fft.rfft(stretches * window))) @ rates
+    power = np.square(magnitudes(padded, window, STEPS_PER_COLUMN)) @ rates
     return np.log1p(power).transpose(0, 2, 1).reshape(ROWS, COLUMNS)
 
 
