@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import distributions
 from time import perf_counter
 from typing import NamedTuple
 
@@ -10,13 +9,14 @@ import numpy as np
 import onnxruntime
 
 from otolith.errors import OtolithError
-from otolith.inference import DEVICES, Device
+from otolith.frontends import Waveform
+from otolith.inference import Device
 from otolith.inference.bundle import Bundle, corrupt
 from otolith.inference.card import GRAPH_INPUT, GRAPH_OUTPUT
-from otolith.inference.workers import single_threaded_blas
+from otolith.inference.pipelines import JoinedPipeline, SplitPipeline, Windows, probe_windows
+from otolith.inference.sessions import GPU_INSTALL, device_of, open_network
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-GPU_INSTALL = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+CUDA_BATCH_SIZE = 32
 
 
 class Scored(NamedTuple):
@@ -30,65 +30,50 @@ class Model:
 
     def __init__(self, bundle: Bundle, device: Device) -> None:
         self.name, self.card = bundle.name, bundle.card
-        self._session = _open_session(bundle, device)
-        self.device: Device = "cuda" if self._session.get_providers()[0] == CUDA else "cpu"
-        _check_signature(bundle, self._session)
+        session = open_network(bundle, device)
+        _check_signature(bundle, session)
+        self.device = device_of(session)
+        self.pipeline: SplitPipeline | JoinedPipeline = SplitPipeline(self.card.frontend, session)
+        if self.device == "cuda":
+            self.pipeline = _join_on_cuda(bundle) or self.pipeline
+            # The card's memory pool grows to its working size now, rather than under the first requests.
+            self.score([probe_windows(self.card.frontend)[0]] * CUDA_BATCH_SIZE)
 
     def unheard(self, bandwidth_hz: float | Sequence[float]) -> np.ndarray:
         """Which classes a bandwidth cannot carry: (classes,), or (windows, classes) for several."""
         return np.asarray(bandwidth_hz)[..., None] < self.card.min_bandwidth_hz
 
-    def score(self, windows: Sequence[tuple[np.ndarray, float]]) -> Scored:
+    def score(self, windows: Windows) -> Scored:
         """Scores (windows, classes) for (samples, bandwidth_hz) pairs; NaN where a class cannot be heard."""
+        if not windows:  # an empty batch would make onnxruntime abort the process
+            return Scored(np.empty((0, len(self.card.classes)), np.float32), 0.0, 0.0)
         started = perf_counter()
-        frontend = self.card.frontend
-        features = np.empty((len(windows), *frontend.shape), np.float32)
-        with single_threaded_blas, np.errstate(over="ignore", invalid="ignore"):
-            for row, (samples, bandwidth_hz) in zip(features, windows, strict=True):
-                if samples.ndim != 1 or not 0 < len(samples) <= frontend.window_samples:
-                    raise OtolithError(
-                        f"a window must be 1 to {frontend.window_samples} mono samples, not {samples.shape}"
-                    )
-                row[:] = frontend.features(samples, bandwidth_hz=bandwidth_hz)
-        if not np.isfinite(features).all():
-            raise OtolithError("the samples are NaN, or too large for the model's front end", "bad_samples")
+        longest = self.card.frontend.window_samples
+        for samples, _ in windows:
+            if samples.ndim != 1 or not 0 < len(samples) <= longest:
+                raise OtolithError(f"a window must be 1 to {longest} mono samples, not {samples.shape}")
+        inputs = self.pipeline.prepare(windows)
         prepared = perf_counter()
-        (scores,) = self._session.run([GRAPH_OUTPUT], {GRAPH_INPUT: features})
+        scores = self.pipeline.run(inputs)
         if not np.isfinite(scores).all():  # it would pass for a class that cannot be heard
             raise OtolithError(f"the model {self.name} gave a score that is not a number", "bad_bundle")
         scores[self.unheard([bandwidth_hz for _, bandwidth_hz in windows])] = np.nan
         return Scored(scores, prepared - started, perf_counter() - prepared)
 
 
-def _open_session(bundle: Bundle, device: Device) -> onnxruntime.InferenceSession:
-    if device not in DEVICES:
-        raise OtolithError(f"the device must be one of {', '.join(DEVICES)}, not {device!r}")
-    if all(any(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
-        warnings.warn(
-            f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other: {GPU_INSTALL}",
-            stacklevel=2,
-        )
-    reason = f"this onnxruntime has no CUDA support: {GPU_INSTALL}"
-    if device != "cpu" and CUDA in onnxruntime.get_available_providers():
-        session = _session(bundle, bundle.card.graphs.cuda, [CUDA, CPU])
-        if session.get_providers()[0] == CUDA:  # onnxruntime falls back to the CPU without raising
-            return session
-        reason = "onnxruntime could not start CUDA: check the GPU's driver, CUDA and cuDNN"
-    if device == "cuda":
-        raise OtolithError(f"the device cuda was asked for, but {reason}")
-    return _session(bundle, bundle.card.graphs.cpu, [CPU])
-
-
-def _session(bundle: Bundle, graph: str, providers: list[str]) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+def _join_on_cuda(bundle: Bundle) -> JoinedPipeline | None:
+    if isinstance(bundle.card.frontend, Waveform):  # its network makes the spectrogram
+        return None
     try:
-        # From bytes, a graph cannot load external data that the checksums do not cover.
-        session = onnxruntime.InferenceSession((bundle.path / graph).read_bytes(), options, providers)
-    except Exception as error:  # onnxruntime's errors share no other base
-        raise corrupt(bundle.path, f"onnxruntime cannot load {graph}: {error}") from None
-    session.disable_fallback()
-    return session
+        return JoinedPipeline(bundle, "cuda")
+    except ImportError:
+        reason = f"the gpu extra is missing; {GPU_INSTALL}"
+    except Exception as error:  # the network is known to run, so a slower model is better than none
+        reason = str(error)
+    warnings.warn(
+        f"the front end of {bundle.name} stays on the CPU, which slows the GPU: {reason}", stacklevel=2
+    )
+    return None
 
 
 def _check_signature(bundle: Bundle, session: onnxruntime.InferenceSession) -> None:
