@@ -110,6 +110,21 @@ def test_a_lost_server_ends_the_run_and_blames_no_file(ingest, server, source, o
     same_rows(out, tmp_path / "local")
 
 
+def test_a_server_that_stays_busy_is_given_ever_longer(ingest, server, source, waits):
+    mooring(source, 1)
+    with faulty_proxy(server, [(429, "1")] * 5) as url:
+        assert ingest("--server", url, model="tones").status == 0
+    assert waits[-1] >= 16
+
+
+def test_the_token_is_sent_and_a_wrong_one_blames_no_file(ingest, models, source, out, tmp_path, monkeypatch):
+    mooring(source, 1)
+    with serving(tmp_path, "--models", models[0], token="t" * 16) as guarded:
+        assert "set OTOLITH_TOKEN" in ingest("--server", guarded.url, model="tones").err
+        monkeypatch.setenv("OTOLITH_TOKEN", "t" * 16)
+        assert "1 labelled" in ingest("--server", f"{guarded.url}/", model="tones").out
+
+
 def test_a_wrong_address_or_model_is_explained(ingest, server, source):
     mooring(source, 1)
     assert "no model 'whales'" in ingest("--server", server.url, model="whales").err

@@ -14,9 +14,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 import numpy as np
+import pytest
 import soundfile
 from onnx import TensorProto, helper, numpy_helper
+from prometheus_client.parser import text_string_to_metric_families
 
 from otolith.frontends import LevelFreePcen
 from otolith.frontends.mel import MelSpectrogram
@@ -105,6 +108,9 @@ class Server:
     def url(self):
         return f"http://127.0.0.1:{self.port}"
 
+    def client(self, **options):
+        return httpx.Client(base_url=self.url, timeout=30, trust_env=False, **options)
+
 
 @contextmanager
 def serving(folder, *arguments, command=OTOLITH, **settings):
@@ -115,13 +121,33 @@ def serving(folder, *arguments, command=OTOLITH, **settings):
             [*command, "serve", "--port=0", *arguments], stderr=file, env=env, cwd=folder
         )
     try:
-        while not (found := re.search(r"http://127\.0\.0\.1:(\d+)\n", log.read_text())):
+        while not (found := re.search(r"http://127\.0\.0\.1:(\d+)\D", log.read_text())):
             assert process.poll() is None, log.read_text()
             time.sleep(0.05)
         yield Server(process, int(found[1]), log)
     finally:
         process.kill()
         process.wait()
+
+
+def post(client, content=None, headers=None, files=None, **query):
+    return client.post(
+        "/v1/classify", params={"model": "tones"} | query, content=content, headers=headers, files=files
+    )
+
+
+def metric(client, name, **labels):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def wait_for_open_requests(client, count):
+    for _ in range(1000):
+        if metric(client, "otolith_open_requests") == count:
+            return
+        time.sleep(0.02)
+    pytest.fail(f"the server never had {count} open requests")
 
 
 class OpenUpload:

@@ -1,15 +1,24 @@
 import json
 import signal
 import subprocess
-import time
 
-import httpx
 import numpy as np
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from runtime.kit import OTOLITH, RATE, OpenUpload, encode, scene, serving, tone_bundle, with_data_size
+from runtime.kit import (
+    OTOLITH,
+    RATE,
+    OpenUpload,
+    encode,
+    metric,
+    post,
+    scene,
+    serving,
+    tone_bundle,
+    wait_for_open_requests,
+    with_data_size,
+)
 
 WAV = encode(scene("l.hb.", seconds=4.5))
 ENDLESS = with_data_size(encode(scene("l.hb")), 0xFFFFFFFF)
@@ -36,28 +45,8 @@ def strict_server(bundle, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(server):
-    with httpx.Client(base_url=server.url, timeout=30, trust_env=False) as client:
+    with server.client() as client:
         yield client
-
-
-def post(client, content=None, headers=None, files=None, **query):
-    return client.post(
-        "/v1/classify", params={"model": "tones"} | query, content=content, headers=headers, files=files
-    )
-
-
-def metric(client, name, **labels):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    samples = (sample for family in families for sample in family.samples if sample.name == name)
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
-
-
-def wait_for_open_requests(client, count):
-    for _ in range(1000):
-        if metric(client, "otolith_open_requests") == count:
-            return
-        time.sleep(0.02)
-    pytest.fail(f"the server never had {count} open requests")
 
 
 def test_an_offer_to_upgrade_to_http2_changes_nothing(client):
@@ -221,7 +210,7 @@ def test_an_idle_upload_is_ended(strict_server):
 
 def test_limits_refuse_large_requests_but_not_endless_wav_streams(strict_server):
     long = scene("l" * 19)
-    with httpx.Client(base_url=strict_server.url, trust_env=False) as client:
+    with strict_server.client() as client:
         replies = {
             "400000 bytes": post(client, encode(long)),
             "limit of": post(client, iter([encode(long)])),
@@ -261,9 +250,6 @@ def test_the_other_routes(client, bundle):
     names = {"model", "channel", "hop_s", "threshold", "start_time", "filename", "deployment"}
     assert {parameter["name"] for parameter in operation["parameters"]} == names
     assert "multipart/form-data" in operation["requestBody"]["content"]
-    page = client.get("/").text
-    assert "Otolith" in page
-    assert "<script" not in page
     for path, status in [("/docs", 404), ("/v1/classify", 405)]:
         reply = client.get(path)
         assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json")

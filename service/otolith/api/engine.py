@@ -1,20 +1,29 @@
-"""What all requests share: the models, the threads that run them, and the metrics."""
+"""What all requests share: the models, the threads that run them, the limits and the metrics."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
 
+from otolith.api.access import Access
+from otolith.api.admission import Admission
 from otolith.api.metrics import Metrics
+from otolith.api.scheduler import Scheduler, Step
 from otolith.api.settings import Settings
+from otolith.audio.segments import Window
 from otolith.errors import OtolithError
+from otolith.inference.analysis import Analysis, score_together
 from otolith.inference.bundle import SHIPPED_MODELS, find_bundles
 from otolith.inference.card import CARD_FILE
 from otolith.inference.classifier import Classifier
-from otolith.inference.workers import Workers
+from otolith.inference.results import Segment
+
+GPU_THREADS = 2  # one fills a batch while the other's runs; more would only make the batches smaller
+LAST_CALL = 0.95  # of the time that requests have to finish
 
 Result = TypeVar("Result")
 
@@ -23,16 +32,20 @@ class Engine:
     """Every model is loaded, checked and warm by the time that this exists."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        _allow_many_connections()
+        self.settings, self.access = settings, Access(settings)
         self.metrics = Metrics(settings.max_deployment_names)
-        self.workers = Workers(settings.threads)
-        self.stopping = False
-        self.on_stop: set[Callable[[], None]] = set()
+        self.cpu = Scheduler(settings.threads, self.metrics.queue_wait.observe)
+        self._gpu = Scheduler(GPU_THREADS, self.metrics.queue_wait.observe)
+        self.admission = Admission(settings, [self.cpu, self._gpu], self.metrics)
+        self._ends: dict[Callable[[], None], bool] = {}
+        self._stopped_kinds: set[bool] = set()
         # The service runs each step on its own pool, so the classifiers need no threads of theirs.
         self.classifiers = {
             name: Classifier(path, settings.device, threads=1)
             for name, path in _bundles_to_serve(settings.models).items()
         }
+        self._scorers = {name: partial(self._score, name) for name in self.classifiers}
         for classifier in self.classifiers.values():
             frontend = classifier.card.frontend
             classifier.score_windows([(np.zeros(frontend.window_samples), frontend.sample_rate / 2)])
@@ -44,21 +57,50 @@ class Engine:
             raise OtolithError(f"there is no model {name!r}: this server has {served}", "unknown_model")
         return self.classifiers[name]
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
+    def run(
+        self, function: Callable[..., Result], *arguments: Any, long: bool = False
+    ) -> asyncio.Future[Result]:
         """Queue one short step. Requests take turns step by step, and none holds a thread while it waits."""
-        queued = perf_counter()
+        return self.cpu.submit(Step(lambda _: [function(*arguments)], None), long=long)
 
-        def step() -> Result:
-            self.metrics.queue_wait.observe(perf_counter() - queued)
-            return function(*arguments)
+    def score(self, analysis: Analysis, batch: list[Window], *, long: bool) -> asyncio.Future[list[Segment]]:
+        """Queue windows, to be scored in one batch with any that other requests have waiting."""
+        step = Step(self._scorers[analysis.model.name], (analysis, batch), len(batch), analysis.batch_size)
+        return (self._gpu if analysis.model.device == "cuda" else self.cpu).submit(step, long=long)
 
-        return asyncio.get_running_loop().run_in_executor(self.workers, step)
+    @contextmanager
+    def ending_on_stop(self, end: Callable[[], None], *, stream: bool) -> Iterator[None]:
+        self._ends[end] = stream
+        if stream in self._stopped_kinds:
+            end()
+        try:
+            yield
+        finally:
+            del self._ends[end]
 
     def stop(self) -> None:
-        """End the open streams, which would otherwise keep the server from exiting."""
-        self.stopping = True
-        for callback in list(self.on_stop):
-            callback()
+        """End the streams now, and other requests just before the server would drop them without a word."""
+        self._end(streams=True)
+        grace_s = LAST_CALL * self.settings.shutdown_timeout_s
+        asyncio.get_running_loop().call_later(grace_s, partial(self._end, streams=False))
+
+    def _end(self, *, streams: bool) -> None:
+        self._stopped_kinds.add(streams)
+        for end in [end for end, stream in self._ends.items() if stream == streams]:
+            end()
+
+    def _score(self, name: str, parts: list[tuple[Analysis, list[Window]]]) -> list[list[Segment]]:
+        self.metrics.batch_segments.labels(name).observe(sum(len(batch) for _, batch in parts))
+        return score_together(parts)
+
+
+def _allow_many_connections() -> None:
+    """Each mooring keeps one open, and many systems start a process with room for only 1,024."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit, and macOS refuses an infinite one
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _bundles_to_serve(folder: Path | None) -> dict[str, Path]:

@@ -1,47 +1,34 @@
-"""A job's rows as one JSON document or as NDJSON, and failures as problem details."""
+"""A job's rows as one JSON document or as NDJSON."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from otolith.api.engine import Engine
 from otolith.api.job import Job
-from otolith.api.schemas import NDJSON, PROBLEM_JSON, EndLine, HeaderLine, Problem
+from otolith.api.limits import check_json_rows
+from otolith.api.problems import report
+from otolith.api.schemas import NDJSON, EndLine, HeaderLine
 from otolith.errors import OtolithError
 from otolith.inference.results import Segment
 
 SEND_BYTES = 1 << 16
 
-log = logging.getLogger("otolith")
-
-
-def report(engine: Engine, problem: Problem) -> Problem:
-    engine.metrics.errors.labels(problem.cause).inc()
-    log.warning("refused cause=%s detail=%r", problem.cause, problem.detail)
-    return problem
-
-
-def problem_response(engine: Engine, problem: Problem) -> Response:
-    headers = {"connection": "close"} if problem.cause == "idle" else None
-    return Response(report(engine, problem).model_dump_json(), problem.status, headers, PROBLEM_JSON)
-
 
 async def json_response(job: Job) -> Response:
-    limit = job.engine.settings.max_json_segments
-    segments: list[Segment] = []
+    rows: list[str] = []  # as text they take a tenth of the memory, and the event loop is never held long
     try:
         async with job.running() as batches:
-            async for rows in batches:
-                segments += rows
-                if len(segments) > limit:
-                    raise OtolithError(f"more than {limit} rows need Accept: {NDJSON}", "too_large")
+            async for batch in batches:
+                rows += (row.model_dump_json() for row in batch)
+                check_json_rows(job.engine.settings, len(rows))
     except Exception as error:
         raise job.explain(error) from None
-    result = job.analysis.result(segments, job.decoder.warnings)
-    return Response(result.model_dump_json(), media_type="application/json")
+    result = job.analysis.result([], job.decoder.warnings)
+    body = result.model_dump_json().replace('"segments":[]', f'"segments":[{",".join(rows)}]', 1)
+    stages = ", ".join(f"{stage};dur={ms}" for stage, ms in result.latency_ms if stage != "total")
+    return Response(body, headers={"server-timing": stages}, media_type="application/json")
 
 
 class NdjsonResponse(Response):
@@ -63,30 +50,24 @@ class NdjsonResponse(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         job = self._job
-        self._engine.on_stop.add(self._stop)
-        if self._engine.stopping:
-            self._stop()
-        try:
-            async with job.running() as batches:
-                try:
-                    first = await anext(batches)
-                except Exception as error:  # nothing has been sent, so it can still have its own status
-                    raise job.explain(error) from None
-                await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-                self._write(HeaderLine(**dict(job.analysis.header())).model_dump_json())
-                self._write_rows(first)
-                sender = asyncio.create_task(self._send(send))
-                try:
-                    self._write((await self._analyse(batches)).model_dump_json(exclude_none=True))
-                    self._ended = True
-                    await self._flush(sender)
-                finally:
-                    sender.cancel()
-        finally:
-            self._engine.on_stop.discard(self._stop)
+        async with job.running() as batches:
+            try:
+                first = await anext(batches)
+            except Exception as error:  # nothing has been sent, so it can still have its own status
+                raise job.explain(error) from None
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            self._write(HeaderLine(**dict(job.analysis.header())).model_dump_json())
+            self._write_rows(first)
+            sender = asyncio.create_task(self._send(send))
+            try:
+                self._write((await self._analyse(batches)).model_dump_json(exclude_none=True))
+                self._ended = True
+                await self._flush(sender)
+            finally:
+                sender.cancel()
 
     async def _analyse(self, batches: AsyncIterator[list[Segment]]) -> EndLine:
-        job, problem = self._job, None
+        job, failure = self._job, None
         limit = self._engine.settings.max_unread_bytes
         try:
             async for rows in batches:
@@ -97,18 +78,15 @@ class NdjsonResponse(Response):
                     )
         except Exception as error:
             job.upload.abandon(error)
-            problem = Problem.from_error(job.explain(error))
-        is_shutdown = problem is not None and problem.cause == "shutdown"
+            failure = job.explain(error)
+        is_shutdown = failure is not None and failure.cause == "shutdown"
         return EndLine(
-            status="complete" if problem is None else "shutdown" if is_shutdown else "error",
+            status="complete" if failure is None else "shutdown" if is_shutdown else "error",
             analysed_s=job.analysed_s,
             latency_ms=job.analysis.latency(),
             warnings=job.decoder.warnings + job.analysis.warnings(),
-            error=None if problem is None or is_shutdown else report(self._engine, problem),
+            error=None if failure is None or is_shutdown else report(self._engine, failure),
         )
-
-    def _stop(self) -> None:
-        self._job.upload.abandon(OtolithError("the server is shutting down", "shutdown"))
 
     def _write_rows(self, rows: list[Segment]) -> None:
         for row in rows:

@@ -1,23 +1,22 @@
 """The routes, as a FastAPI app whose `state.engine` is set when the service starts."""
 
-from http import HTTPStatus
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from otolith import DEFAULT_MODEL
-from otolith.api.engine import Engine
+from otolith.api import page
 from otolith.api.job import Job
 from otolith.api.multipart import AUDIO_FIELD
-from otolith.api.responses import NdjsonResponse, json_response, problem_response
-from otolith.api.schemas import NDJSON, PROBLEM_JSON, ClassifyQuery, Models, Problem, ServedModel
-from otolith.errors import OtolithError, describe
+from otolith.api.problems import problem_response
+from otolith.api.responses import NdjsonResponse, json_response
+from otolith.api.schemas import NDJSON, PROBLEMS, ClassifyQuery, Models, ServedModel
+from otolith.errors import OtolithError
 from otolith.inference.results import Classification
 
 AUDIO = {"type": "string", "format": "binary"}
@@ -36,13 +35,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
         "description": f"With `Accept: {NDJSON}`: a `header` line, a `segment` per row, then an `end`.",
         "content": {NDJSON: {"schema": {"type": "string"}}},
     },
-    **{
-        status: {"description": text, "content": {PROBLEM_JSON: {"schema": Problem.model_json_schema()}}}
-        for status, text in {
-            "4XX": "The request cannot be used.",
-            "5XX": "The server cannot serve it.",
-        }.items()
-    },
+    **PROBLEMS,
 }
 
 
@@ -78,28 +71,9 @@ def metrics(request: Request) -> Response:
     )
 
 
-def page() -> HTMLResponse:
-    policy = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return HTMLResponse(files("otolith.api").joinpath("page.html").read_bytes(), headers=policy)
-
-
-def error_response(engine: Engine, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        status = HTTPStatus(error.status_code)
-        detail = f"{error.detail}: /openapi.json lists the routes"
-        problem = Problem(title=status.phrase, status=status, detail=detail, cause=status.name.lower())
-        response = problem_response(engine, problem)
-        response.headers.update(error.headers or {})
-        return response
-    if isinstance(error, RequestValidationError):
-        error = OtolithError(describe(error))
-    assert isinstance(error, OtolithError)
-    return problem_response(engine, Problem.from_error(error))
-
-
 def create_app() -> FastAPI:
     async def on_error(_: Request, error: Exception) -> Response:
-        return error_response(app.state.engine, error)
+        return problem_response(app.state.engine, error)
 
     app = FastAPI(
         title="Otolith",
@@ -111,7 +85,10 @@ def create_app() -> FastAPI:
     )
     body = {"requestBody": AUDIO_BODY}
     app.post("/v1/classify", response_model=Classification, responses=RESPONSES, openapi_extra=body)(classify)
-    app.get("/v1/models")(models)
-    app.get("/metrics", response_class=Response)(metrics)
-    app.get("/", include_in_schema=False)(page)
+    app.get("/v1/models", responses=PROBLEMS)(models)
+    app.get("/metrics", response_class=PlainTextResponse, responses=PROBLEMS)(metrics)
+    app.include_router(page.router)
+    document = app.openapi()  # FastAPI keeps it; the gateway, not a dependency, checks the token
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"token": []}]
     return app

@@ -1,7 +1,7 @@
 """The parts of the HTTP contract that the Python API does not share."""
 
 from http import HTTPStatus
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -17,10 +17,13 @@ PROBLEM_JSON = "application/problem+json"
 STATUS_OF_CAUSE: dict[Cause, int] = {
     "bad_multipart": 400,
     "disconnected": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
     "unknown_model": 404,
     "idle": 408,
     "too_large": 413,
     "not_audio": 415,
+    "busy": 429,
     "bad_bundle": 500,
     "internal": 500,
     "shutdown": 503,
@@ -52,6 +55,12 @@ class Problem(BaseModel):
     def from_error(cls, error: OtolithError) -> "Problem":
         status = HTTPStatus(STATUS_OF_CAUSE.get(error.cause, 422))
         return cls(title=status.phrase, status=status, detail=str(error), cause=error.cause)
+
+
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"description": text, "content": {PROBLEM_JSON: {"schema": Problem.model_json_schema()}}}
+    for status, text in {"4XX": "The request cannot be used.", "5XX": "The server cannot serve it."}.items()
+}
 
 
 class HeaderLine(Header):

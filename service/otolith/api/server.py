@@ -1,53 +1,59 @@
 """Running the service in this process."""
 
-import ipaddress
-import logging
 import signal
 import socket
 import sys
 
 import uvicorn
 
+from otolith.api.access import check_exposure, is_loopback
+from otolith.api.connection import Connection
 from otolith.api.engine import Engine
+from otolith.api.logs import configure_logs, log
 from otolith.api.service import create_service
 from otolith.api.settings import Settings
 from otolith.errors import OtolithError
 from otolith.inference.workers import single_threaded_blas
 
-log = logging.getLogger("otolith")
-
 
 def run(settings: Settings, *, host: str, port: int) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models are ready."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
+    configure_logs(settings)
+    family, address = _resolve(host, port)
+    check_exposure(settings, address)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again after a clean stop
     engine = Engine(settings)
     config = uvicorn.Config(
         create_service(lambda: engine).to_asgi(),
         lifespan="on",
-        http="h11",  # httptools refuses an upload that offers to upgrade to HTTP/2, as Java's client does
+        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,
         timeout_keep_alive=round(settings.idle_timeout_s) + 1,
         timeout_graceful_shutdown=settings.shutdown_timeout_s,
     )
-    with _listen(host, port) as listener, single_threaded_blas:
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            log.warning("There is no authentication: anyone who can reach %s can use this server", address)
+    with _listen(family, address, port) as listener, single_threaded_blas:
+        port = listener.getsockname()[1]
+        if not settings.auth and not is_loopback(address):
+            log.warning("Authentication is off: anyone who can reach %s can use this server", address)
         models = ", ".join(f"{name} ({each.device})" for name, each in engine.classifiers.items())
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        log.info("Serving %s with %d thread(s) at %s", models, engine.workers.threads, url)
+        log.info("Serving %s with %d thread(s) at %s", models, engine.cpu.threads, url)
         uvicorn.Server(config).run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, str]:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        return family, str(socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0][4][0])
+    except (OSError, UnicodeError) as error:
+        raise OtolithError(f"cannot listen on {host}: {error}") from None
+
+
+def _listen(family: socket.AddressFamily, host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise OtolithError(f"cannot listen on {host} port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

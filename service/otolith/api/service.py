@@ -7,31 +7,30 @@ from types import FrameType
 from typing import Any
 
 import bentoml
-from bentoml._internal.server.http.traffic import TimeoutMiddleware
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 
 from otolith.api.engine import Engine
+from otolith.api.gateway import Gateway
 from otolith.api.routes import create_app
 
 
 def create_service(load_engine: Callable[[], Engine]) -> bentoml.Service[Any]:
     routes = create_app()
 
-    class UntimedService(bentoml.Service[Any]):
+    class GatedService(bentoml.Service[Any]):
         def to_asgi(self, is_main: bool = True) -> Any:
             app: Any = super().to_asgi(is_main=False)  # the main app's page loads scripts from other sites
-            # This timeout has no switch. It would cut off long uploads, and a long one would leak a timer
-            # for each request. Uploads have an idle limit instead.
-            app.user_middleware = [each for each in app.user_middleware if each.cls is not TimeoutMiddleware]
+            # This replaces BentoML's middleware, whose timeout has no switch and cuts off long uploads.
+            paths = set(routes.openapi()["paths"])
+            app.user_middleware = [Middleware(Gateway, lambda: routes.state.engine, paths)]
             app.add_exception_handler(HTTPException, routes.exception_handlers[HTTPException])
             return app
 
     @bentoml.service(
         name="otolith",
-        service_class=UntimedService,
+        service_class=GatedService,
         metrics={"enabled": False},  # they are labelled by raw path, so they grow without limit
-        logging={"access": {"enabled": False}},
-        tracing={"excluded_urls": [".*"]},
     )
     @bentoml.asgi_app(routes)
     class Otolith:

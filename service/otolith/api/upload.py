@@ -1,9 +1,11 @@
 """A request's audio bytes, read a little ahead of the threads that decode them."""
 
 import asyncio
+from time import perf_counter
 
 from starlette.requests import Request
 
+from otolith.api.limits import check_upload
 from otolith.api.multipart import AudioField
 from otolith.api.settings import Settings
 from otolith.errors import OtolithError
@@ -17,8 +19,11 @@ class Upload:
     def __init__(self, request: Request, settings: Settings, *, streamed: bool) -> None:
         self._request, self._settings = request, settings
         length = request.headers.get("content-length")
-        self._endless = streamed and length is None
-        self.check_size(int(length or 0))
+        self.size = None if length is None or "transfer-encoding" in request.headers else int(length)
+        check_upload(settings, self.size or 0)
+        self._endless = streamed and self.size is None
+        # Nothing can be said before its end, so a small upload is taken in one step.
+        self._is_taken_whole = not streamed and self.size is not None and self.size < READ_AHEAD_BYTES
         content_type = request.headers.get("content-type", "")
         self._form = (
             AudioField(content_type) if content_type.lower().startswith("multipart/form-data") else None
@@ -28,6 +33,7 @@ class Upload:
         self._error: Exception | None = None
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self.ended = False
+        self.last_arrival = perf_counter()
 
     @property
     def filename(self) -> str:
@@ -36,11 +42,7 @@ class Upload:
     @property
     def ready(self) -> bool:
         """Whether `take` has audio, or the end of it, to give at once."""
-        return bool(self._pieces or self.ended) and not self._error
-
-    def check_size(self, size: int) -> None:
-        if size > (limit := self._settings.max_upload_bytes):
-            raise OtolithError(f"the upload is over this server's limit of {limit} bytes", "too_large")
+        return (self.ended or (bool(self._pieces) and not self._is_taken_whole)) and not self._error
 
     async def take(self) -> list[bytes]:
         """The bytes that have arrived, or none at the end."""
@@ -64,19 +66,15 @@ class Upload:
         self._taken.set()
 
     async def read(self) -> None:
-        idle_s = self._settings.idle_timeout_s
         more_body = True
         while True:
             try:
-                async with asyncio.timeout(idle_s if more_body else None):
-                    message = await self._request.receive()
-            except TimeoutError:
-                return self.abandon(OtolithError(f"the upload sent nothing for {idle_s:g} s", "idle"))
-            if message["type"] == "http.disconnect":
-                return self.abandon(OtolithError("the client closed the connection", "disconnected"))
-            more_body = message.get("more_body", False)
+                idle_s = self._settings.idle_timeout_s if more_body else None
+                data, more_body = await _receive(self._request, idle_s)
+            except OtolithError as error:
+                return self.abandon(error)
             try:
-                self._accept(message["body"], last=not more_body)
+                self._accept(data, last=not more_body)
             except Exception as error:  # raised again by take()
                 self.abandon(error)
             if self._waiting_bytes >= READ_AHEAD_BYTES:
@@ -86,9 +84,9 @@ class Upload:
     def _accept(self, data: bytes, *, last: bool) -> None:
         if self._error:
             return
-        self.received_bytes += len(data)
+        self.received_bytes, self.last_arrival = self.received_bytes + len(data), perf_counter()
         if not self._endless:
-            self.check_size(self.received_bytes)
+            check_upload(self._settings, self.received_bytes)
         for piece in filter(None, self._form.feed(data) if self._form else [data]):
             self._pieces.append(piece)
             self._waiting_bytes += len(piece)
@@ -97,3 +95,26 @@ class Upload:
         self.ended = last
         if self.ready:
             self._arrived.set()
+
+
+async def read_body(request: Request, limit_bytes: int) -> bytes:
+    """A whole body, for a route that does not stream."""
+    body, more_body = bytearray(), True
+    while max(len(body), int(request.headers.get("content-length", 0))) <= limit_bytes:
+        if not more_body:
+            return bytes(body)
+        data, more_body = await _receive(request, request.app.state.engine.settings.idle_timeout_s)
+        body += data
+    raise OtolithError(f"the body is over this route's limit of {limit_bytes} bytes", "too_large")
+
+
+async def _receive(request: Request, idle_s: float | None) -> tuple[bytes, bool]:
+    """The body's next bytes, and whether more follow."""
+    try:
+        async with asyncio.timeout(idle_s):
+            message = await request.receive()
+    except TimeoutError:
+        raise OtolithError(f"the upload sent nothing for {idle_s:g} s", "idle") from None
+    if message["type"] == "http.disconnect":
+        raise OtolithError("the client closed the connection", "disconnected")
+    return message["body"], message.get("more_body", False)

@@ -6,7 +6,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Literal, Self
 
 from otolith.audio.blocks import Block
-from otolith.audio.sndfile import sndfile_blocks
+from otolith.audio.sndfile import UNKNOWN_FRAMES, open_sound, sndfile_blocks
 from otolith.audio.wav import WAV_MAGIC, PcmDecoder, parse_header
 from otolith.errors import OtolithError
 
@@ -47,9 +47,11 @@ class Decoder:
     Each method is lazy: use up its blocks before the next call.
     """
 
-    def __init__(self, name: str = "") -> None:
+    def __init__(self, name: str = "", size: int | None = None) -> None:
         self.warnings: list[str] = []
-        self.name = name
+        self.name, self._size = name, size
+        self.expected_frames = 0
+        """By the first block, where the header tells. A WAV's is trusted only as far as `size` bytes."""
         self._head = bytearray()
         self._pcm: PcmDecoder | None = None
         self._spool: IO[bytes] | None = None
@@ -82,7 +84,7 @@ class Decoder:
             yield from self._pcm.feed(b"", last=True)
             self.warnings += self._pcm.warnings()
         elif self._spool:
-            yield from sndfile_blocks(self._spool, self.warnings)
+            yield from self._read_whole(self._spool)
         else:
             identify(bytes(self._head), self.name)
             raise OtolithError(f"the file ends within its header, at byte {len(self._head)}", "bad_header")
@@ -92,12 +94,17 @@ class Decoder:
         at_start = file.tell() == 0
         head = file.read(SIGNATURE_BYTES)
         if at_start and identify(head, self.name) == "sndfile":
-            yield from sndfile_blocks(file, self.warnings)
+            yield from self._read_whole(file)
             return
         file.seek(-len(head), io.SEEK_CUR)
         for data in pieces(file):
             yield from self.feed(data)
         yield from self.finish()
+
+    def _read_whole(self, file: IO[bytes]) -> Iterator[Block]:
+        sound = open_sound(file)
+        self.expected_frames = sound.frames if sound.frames < UNKNOWN_FRAMES else 0
+        return sndfile_blocks(sound, file, self.warnings)
 
     def _start(self) -> bytes:
         """Choose a decoder if the header is complete, and return the bytes that it should be given."""
@@ -107,6 +114,10 @@ class Decoder:
                 return b""
             if header.sample_type:
                 self._pcm, self._head = PcmDecoder(header), bytearray()
+                available = (self._size or 0) - header.data_offset
+                self.expected_frames = (
+                    max(0, min(available, header.data_bytes or available)) // header.frame_bytes
+                )
                 return bytes(memoryview(head)[header.data_offset :])
             if header.data_bytes == 0:  # libsndfile reads to the file's end if the size is too large
                 head[header.data_offset - 4 : header.data_offset] = b"\xfe\xff\xff\xff"

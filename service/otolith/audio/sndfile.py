@@ -53,9 +53,9 @@ def open_sound(file: IO[bytes]) -> ForwardFile:
     return sound
 
 
-def sndfile_blocks(file: IO[bytes], warnings: list[str]) -> Iterator[Block]:
-    """The audio up to the file's end or its first damage, which is added to `warnings`."""
-    with open_sound(file) as sound:
+def sndfile_blocks(sound: ForwardFile, file: IO[bytes], warnings: list[str]) -> Iterator[Block]:
+    """The audio up to the file's end or its first damage, which is added to `warnings`. It closes `sound`."""
+    with sound:
         buffer = np.empty((BLOCK_SAMPLES // sound.channels, sound.channels), np.float32)
         frames, damage = 0, None
         while damage is None:

@@ -12,14 +12,14 @@ from otolith.errors import OtolithError
 
 COMMAND_GROUP = "otolith.commands"
 EXTRA_OF_MODULE = dict.fromkeys(
-    ["jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
+    ["bs4", "jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
 ) | dict.fromkeys(["distributed", "h5netcdf", "pyarrow", "tenacity", "xarray"], "ingest")
 EXTRA_OF_MODULE |= {"ai_edge_litert": "tflite", "tensorflow": "savedmodel", "tf2onnx": "savedmodel"}
 # These commands share packages with the train extra, but must not send their users to install PyTorch.
 AGILE_COMMANDS = ("agile", "review")
 AGILE_MODULES = (
     *("filelock", "fsspec", "huggingface_hub", "kagglehub", "matplotlib", "onnx", "PIL", "platformdirs"),
-    *("pooch", "pyarrow", "sklearn", "umap"),
+    *("bs4", "pooch", "pyarrow", "sklearn", "umap"),
 )
 
 

@@ -18,9 +18,13 @@ def serve(
     ] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="By default, one for each usable core.")] = None,
     device: Annotated[Device | None, typer.Option(help="By default, auto: CUDA if it is there.")] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Let anyone in. Otherwise, beyond loopback, set OTOLITH_TOKEN.")
+    ] = False,
 ) -> None:
     """Serve the models over HTTP."""
     from otolith.api.server import run
     from otolith.api.settings import load_settings
 
-    run(load_settings(models=models, threads=threads, device=device), host=host, port=port)
+    settings = load_settings(models=models, threads=threads, device=device, auth=False if no_auth else None)
+    run(settings, host=host, port=port)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from time import perf_counter
 from typing import IO
@@ -11,7 +11,7 @@ from otolith.audio.clocks import NO_TIME, Clock, read_clock
 from otolith.audio.flags import Flag, level_flags
 from otolith.audio.segments import Segmenter, Tracks, Window
 from otolith.inference.card import Card
-from otolith.inference.model import Model
+from otolith.inference.model import Model, Scored
 from otolith.inference.options import Options, resolve_thresholds
 from otolith.inference.results import Audio, Classification, Header, Latency, ModelId, Segment
 
@@ -72,7 +72,9 @@ class Analysis:
         return batch
 
     def score(self, batch: list[Window]) -> list[Segment]:
-        scored = self.model.score([(window.samples, self._bandwidth_hz) for window in batch])
+        return score_together([(self, batch)])[0]
+
+    def rows(self, batch: list[Window], scored: Scored) -> list[Segment]:
         with self._lock:
             self._frontend_s += scored.frontend_s
             self._inference_s += scored.inference_s
@@ -112,7 +114,7 @@ class Analysis:
         )
 
     @property
-    def _bandwidth_hz(self) -> float:
+    def bandwidth_hz(self) -> float:
         return self.tracks.recorded_rate / 2
 
     def _row(self, window: Window, raw_scores: list[float]) -> Segment:
@@ -130,3 +132,14 @@ class Analysis:
             ],
             flags=flags + level_flags(window.recorded),
         )
+
+
+def score_together(parts: Sequence[tuple[Analysis, list[Window]]]) -> list[list[Segment]]:
+    """The rows of several recordings' windows, from one run of their model. They share its time by size."""
+    windows = [(window.samples, analysis.bandwidth_hz) for analysis, batch in parts for window in batch]
+    scores, frontend_s, inference_s = parts[0][0].model.score(windows)
+    rows = []
+    for analysis, batch in parts:
+        share, own, scores = len(batch) / len(windows), scores[: len(batch)], scores[len(batch) :]
+        rows.append(analysis.rows(batch, Scored(own, share * frontend_s, share * inference_s)))
+    return rows

@@ -17,12 +17,12 @@ from otolith.errors import OtolithError
 from otolith.inference import Device
 from otolith.inference.analysis import Analysis
 from otolith.inference.bundle import Bundle, load_bundle
-from otolith.inference.model import Model
+from otolith.inference.model import CUDA_BATCH_SIZE, Model
 from otolith.inference.options import Options, OptionValues, parse_options
 from otolith.inference.results import Classification, Header, Segment
 from otolith.inference.workers import Workers, single_threaded_blas
 
-BATCH_SIZES = {"cpu": 4, "cuda": 32}
+BATCH_SIZES = {"cpu": 4, "cuda": CUDA_BATCH_SIZE}
 
 Source = StrPath | bytes | IO[bytes] | np.ndarray | Iterable[bytes] | Iterable[np.ndarray]
 

@@ -1,6 +1,7 @@
 """Scores a file through `otolith serve`."""
 
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ import httpx
 import tenacity
 
 from otolith.api.schemas import NDJSON, PROBLEM_JSON, EndLine, HeaderLine, Models, Problem
+from otolith.api.settings import split_tokens
 from otolith.audio.decoder import SIGNATURE_BYTES, identify, pieces
 from otolith.errors import OtolithError
 from otolith.inference.analysis import bandwidth_warnings
@@ -113,7 +115,9 @@ class ServerScorer:
 def _client(url: str) -> httpx.Client:
     with suppress(httpx.InvalidURL):
         if httpx.URL(url).scheme in ("http", "https"):
-            return httpx.Client(base_url=url, timeout=TIMEOUT)
+            tokens = split_tokens(os.environ.get("OTOLITH_TOKEN", ""))
+            headers = {b"authorization": f"Bearer {tokens[0]}".encode()} if tokens else {}
+            return httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT)
     raise Stop(f"--server must be a URL such as http://127.0.0.1:3000, not {url!r}")
 
 
@@ -123,6 +127,8 @@ def _check_status(response: httpx.Response) -> None:
     status = f"HTTP {response.status_code} {response.reason_phrase}"
     if response.status_code in BUSY_STATUSES:
         raise Unavailable(status, _retry_after_s(response.headers.get("retry-after", "")))
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        raise Stop(f"the server answered {status}: set OTOLITH_TOKEN to one of its tokens")
     if response.headers.get("content-type") == PROBLEM_JSON:
         raise _refusal(Problem.model_validate_json(response.read()))
     if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
@@ -135,8 +141,8 @@ def _check_status(response: httpx.Response) -> None:
 def _refusal(problem: Problem) -> Exception:
     if problem.status in BUSY_STATUSES:
         return Unavailable(problem.detail)
-    if problem.status == httpx.codes.NOT_FOUND:
-        return Stop(f"the server answered 404 ({problem.detail}): check --server")
+    if problem.status in (httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND):
+        return Stop(f"the server answered {problem.status} ({problem.detail}): check --server")
     return OtolithError(problem.detail, problem.cause)  # type: ignore[arg-type]
 
 
@@ -164,7 +170,7 @@ def _retry_after_s(header: str) -> float | None:
 
 def _wait_s(state: tenacity.RetryCallState) -> float:
     asked_s = getattr(state.outcome and state.outcome.exception(), "retry_after_s", None)
-    return BACKOFF(state) if asked_s is None else asked_s
+    return max(BACKOFF(state), asked_s or 0)
 
 
 def _announce(state: tenacity.RetryCallState) -> None:

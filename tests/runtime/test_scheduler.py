@@ -1,0 +1,89 @@
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from otolith import OtolithError
+from otolith.api import scheduler as module
+from otolith.api.engine import Engine
+from otolith.api.scheduler import Scheduler, Step
+from otolith.api.settings import load_settings
+from otolith.audio.blocks import array_blocks
+from otolith.inference.options import Options
+from runtime.kit import scene
+
+
+def queued_behind_a_gate(scheduler, submit):
+    """The results of what `submit` queues while the only thread is held."""
+
+    async def main():
+        held, gate = threading.Event(), threading.Event()
+        scheduler.submit(Step(lambda _: [(held.set(), gate.wait())], None), long=False)
+        held.wait()
+        futures = submit()
+        gate.set()
+        return await asyncio.gather(*futures, return_exceptions=True)
+
+    return asyncio.run(main())
+
+
+def test_short_requests_get_three_quarters_of_a_busy_thread_and_go_first(monkeypatch):
+    order = []
+    monkeypatch.setattr(module, "perf_counter", lambda: len(order) / 64)
+    scheduler = Scheduler(1, lambda _: None)
+
+    def submit():
+        kinds = ["long"] * 100 + ["short"] * 200
+        steps = [Step(lambda items: [order.append(items[0])], kind) for kind in kinds]
+        return [scheduler.submit(step, long=step.item == "long") for step in steps]
+
+    queued_behind_a_gate(scheduler, submit)
+    assert set(order[:30]) == {"short"}
+    assert order[40:240].count("long") == 50
+
+
+def test_steps_share_a_call_only_with_their_own_kind_and_while_they_fit():
+    calls = []
+    scheduler = Scheduler(1, lambda _: None)
+
+    def double(items):
+        calls.append(items)
+        return [2 * item for item in items]
+
+    def submit():
+        steps = [Step(double, size, size, 4) for size in (1, 2, 3, 1)] + [Step(list, 7, 1, 4)]
+        cancelled = Step(double, 9, 1, 4)
+        cancelled.future.cancel()
+        scheduler.submit(cancelled, long=True)
+        return [scheduler.submit(step, long=False) for step in steps]
+
+    assert queued_behind_a_gate(scheduler, submit) == [2, 4, 6, 2, 7]
+    assert calls == [[1, 2, 1], [3]]
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_requests_in_one_batch_get_their_own_rows_and_their_own_failures(bundle, classifier, spoilt):
+    engine = Engine(load_settings(models=bundle.path, threads=1))
+    requests = [("lh", 16_000, 0.5), ("b", 4000, 0.5), ("h", 48_000, 1.0)]
+
+    def submit():
+        futures = []
+        for script, rate, threshold in requests:
+            analysis = engine.classifier("tones").analysis(Options(threshold=threshold))
+            segmenter = analysis.segmenter
+            batch = [*segmenter.feed(array_blocks(scene(script, rate), rate)), *segmenter.finish()]
+            if spoilt and rate == 4000:
+                batch[0].samples[:] = np.nan
+            futures.append(engine.score(analysis, batch, long=False))
+        return futures
+
+    results = queued_behind_a_gate(engine.cpu, submit)
+    for (script, rate, threshold), result in zip(requests, results, strict=True):
+        if spoilt and rate == 4000:
+            assert isinstance(result, OtolithError)
+        else:
+            alone = classifier.classify(scene(script, rate), sample_rate=rate, threshold=threshold)
+            assert result == alone.segments
+    batches = engine.metrics.registry.get_sample_value("otolith_batch_segments_count", {"model": "tones"})
+    assert batches == (4 if spoilt else 1)
