@@ -1,10 +1,11 @@
 """Recordings, a server and a client for the benchmarks of the service. They need Linux and curl."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
@@ -14,6 +15,17 @@ import psutil
 import soundfile
 
 OTOLITH = [sys.executable, "-m", "otolith"]
+CORES = sorted(os.sched_getaffinity(0))
+SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
+
+
+@contextmanager
+def on_core(core: int) -> Iterator[None]:
+    os.sched_setaffinity(0, [core])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CORES)
 
 
 class Server(NamedTuple):
@@ -24,9 +36,11 @@ class Server(NamedTuple):
         return sum(self.process.cpu_times()[:2])
 
 
-def write_recording(path: Path, seconds: int, rate: int = 96_000, subtype: str = "PCM_16") -> Path:
+def write_recording(
+    path: Path, seconds: int, rate: int = 96_000, subtype: str = "PCM_16", seed: int = 0
+) -> Path:
     """Noise and a whistle, written a second at a time. What is in it matters only to FLAC's size."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     t = np.arange(rate) / rate
     whistle = 0.02 * np.sin(2 * np.pi * (6000 * t + 4000 * t**2))
     with soundfile.SoundFile(path, "w", rate, 1, subtype) as file:
@@ -36,10 +50,13 @@ def write_recording(path: Path, seconds: int, rate: int = 96_000, subtype: str =
 
 
 @contextmanager
-def serving(core: int | None = None) -> Iterator[Server]:
+def serving(core: int | None = None, **env: str) -> Iterator[Server]:
     pin = [] if core is None else ["taskset", "--cpu-list", str(core)]
     with psutil.Popen(
-        [*pin, *OTOLITH, "serve", "--port=0", "--device=cpu"], stderr=subprocess.PIPE, text=True
+        [*pin, *OTOLITH, "serve", "--port=0", "--device=cpu"],
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | env,
     ) as process:
         try:
             while " at http://" not in (line := process.stderr.readline()):
@@ -47,10 +64,10 @@ def serving(core: int | None = None) -> Iterator[Server]:
             log_reader = Thread(target=process.stderr.read)
             log_reader.start()
             yield Server(process, line.split("http://")[1].strip())
-            process.terminate()
-            log_reader.join()
         finally:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        log_reader.join()
 
 
 def upload(server: Server, path: Path, *, multipart: bool = False) -> tuple[dict, float]:

@@ -4,17 +4,14 @@ python benchmarks/http_speed.py [--seconds 1200] [--repeats 3] [--requests 300]
 """
 
 import argparse
-import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
-from http_harness import Server, serving, upload, write_recording
+from http_harness import CLIENT_CORE, SERVER_CORE, Server, on_core, serving, upload, write_recording
 from stock import StockPipeline
 
 CASES = [  # name, sample rate, subtype, suffix, multipart
@@ -26,17 +23,6 @@ CASES = [  # name, sample rate, subtype, suffix, multipart
     ("192 kHz 16-bit WAV", 192_000, "PCM_16", "wav", False),
     ("384 kHz 16-bit WAV", 384_000, "PCM_16", "wav", False),
 ]
-CORES = sorted(os.sched_getaffinity(0))
-SERVER_CORE, CLIENT_CORE = CORES[0], CORES[-1]
-
-
-@contextmanager
-def on_core(core: int) -> Iterator[None]:
-    os.sched_setaffinity(0, [core])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, CORES)
 
 
 def upload_ms(server: Server, path: Path, *, multipart: bool) -> tuple[float, float]:
