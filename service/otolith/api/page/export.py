@@ -35,6 +35,13 @@ class GivenSegment(Segment):
     labels: list[Literal[0, 1] | None] = Field(fail_fast=True)
     flags: list[Flag] = Field(fail_fast=True)
 
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        """Python that runs for each row also lets other threads have the interpreter during a long table."""
+        if len(self.labels) != len(self.scores):
+            raise ValueError("each score needs a label")
+        return self
+
 
 class GivenClassification(Classification):
     """The writers trust the classifier's rows. A client's have to be checked."""
@@ -47,8 +54,8 @@ class GivenClassification(Classification):
     def _check_consistency(self) -> Self:
         if not 0 < self.audio.sample_rate <= MAX_SAMPLE_RATE:
             raise ValueError(f"the sample rate must be from 1 to {MAX_SAMPLE_RATE} Hz")
-        if any(not len(row.scores) == len(row.labels) == len(self.classes) for row in self.segments):
-            raise ValueError("each segment needs a score and a label for each class")
+        if any(len(row.scores) != len(self.classes) for row in self.segments):
+            raise ValueError("each segment needs a score for each class")
         return self
 
 

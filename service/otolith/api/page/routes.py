@@ -10,6 +10,7 @@ from otolith.api.page.assets import asset_response
 from otolith.api.page.export import MAX_BODY_BYTES, MEMORY_PER_BODY_BYTE, ExportQuery, export_text
 from otolith.api.page.layout import MAX_HEAD_BYTES, Layout, find_layout
 from otolith.api.page.samples import SamplesQuery, SamplesResponse
+from otolith.api.page.trailer import Trailer, TrailerQuery, read_trailer
 from otolith.api.schemas import PROBLEMS
 from otolith.api.upload import READ_AHEAD_BYTES, read_body
 
@@ -48,6 +49,12 @@ async def export(request: Request, query: Annotated[ExportQuery, Query()]) -> Re
 async def layout(request: Request, filename: Annotated[str, Query(max_length=1024)] = "") -> Layout:
     """From the first bytes of a recording, say where its samples lie."""
     return await _from_body(request, lambda head: find_layout(head, filename), MAX_HEAD_BYTES, 2)
+
+
+@router.post("/v1/page/trailer", openapi_extra=_body(BYTES))
+async def trailer(request: Request, query: Annotated[TrailerQuery, Query()]) -> Trailer:
+    """From a WAV with its data chunk cut out, read a start time that comes after the audio."""
+    return await _from_body(request, lambda body: read_trailer(body, query), 2 * MAX_HEAD_BYTES, 3)
 
 
 @router.post(

@@ -35,7 +35,7 @@ class SamplesResponse(Response):
 
     def __init__(self, request: Request, query: SamplesQuery) -> None:
         self.status_code, self.background = 200, None
-        self.init_headers({"cache-control": "no-store", "otolith-frame-limit": str(query.frames)})
+        self.init_headers({"cache-control": "no-store"})
         self._engine: Engine = request.app.state.engine
         self._upload, self._query = Upload(request, self._engine.settings, streamed=False), query
 

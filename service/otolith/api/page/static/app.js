@@ -2,8 +2,9 @@
 
 import { byId, element, showProblem } from "./dom.js";
 import { Labelling } from "./labelling.js";
+import { isBlank } from "./picture.js";
 import { request, requestJson } from "./server.js";
-import { decodedSource, findLayout, sourceInFile } from "./source.js";
+import { decodedSource, findLateStart, findLayout, sourceInFile } from "./source.js";
 import { Timeline } from "./timeline.js";
 import { clock, counted, hertz, utc } from "./units.js";
 
@@ -12,6 +13,7 @@ const models = new Map();
 const running = new Map();
 let file = null;
 let pcm; // undefined until the layout is known
+let lateStart = null;
 let format = null;
 let progress = {};
 let decodeProblem = "";
@@ -60,9 +62,12 @@ function open(chosen) {
   document.title = `${file.name} · Otolith`;
   byId("name").textContent = file.name;
   byId("channel").replaceChildren();
+  byId("start").value = "";
   start("layout", async (signal) => {
     await modelsListed();
-    pcm = await findLayout(chosen, signal);
+    const layout = await findLayout(chosen, signal);
+    lateStart = await findLateStart(chosen, layout, signal);
+    pcm = layout;
     loadSource();
     labelRecording();
   });
@@ -89,6 +94,7 @@ function labelRecording() {
     model: byId("model").value,
     hop_s: byId("hop").value,
     channel: byId("every-channel").checked ? null : timeline.channel,
+    start_time: byId("start").value.trim() || lateStart,
     filename: file.name,
   };
   const report = (news) => ((progress = news), timeline.redraw());
@@ -138,21 +144,31 @@ function updateFormat() {
   }
 }
 
-function drawPictureNote() {
+/** Why some of the view has no picture, and whether decoding from the view's start would help. */
+function pictureNote() {
   const { source, view } = timeline;
-  const [text, button] = byId("picture-note").children;
-  const middle = source && view && view.time.at(0.5) * source.rate;
-  const isOutside = source && (middle < source.first || (source.hasMore && middle > source.end));
-  if (isOutside) {
-    text.textContent = `The browser holds ${clock(source.first / source.rate)} to ${clock(source.end / source.rate)} of this compressed file.`;
-  } else text.textContent = running.has("source") ? "Decoding…" : decodeProblem;
-  button.hidden = running.has("source") || (source && !isOutside);
-  byId("picture-note").hidden = source && !isOutside;
+  if (running.has("source")) return ["Decoding…", false];
+  if (!source) return [decodeProblem || "The audio has not been decoded.", true];
+  const [startS, endS] = [source.first / source.rate, source.end / source.rate];
+  const slackS = view.time.span / 100;
+  if (view.time.start < startS - slackS || view.time.end > endS + slackS) {
+    const isElsewhere = Math.abs(view.time.start - startS) > slackS;
+    return [`The browser holds ${clock(startS)} to ${clock(endS)} of this compressed file.`, isElsewhere];
+  }
+  return [isBlank() ? "The samples in view do not vary: this is digital silence." : "", false];
+}
+
+function drawPictureNote() {
+  const [text, canDecode] = timeline.view ? pictureNote() : ["", false];
+  const [words, button] = byId("picture-note").children;
+  words.textContent = text;
+  button.hidden = !canDecode;
+  byId("picture-note").hidden = !text;
 }
 
 function drawSummary() {
   byId("welcome").hidden = Boolean(file);
-  byId("recording").hidden = !file;
+  byId("recording").hidden = byId("start").parentNode.hidden = !file;
   if (!file) return;
   updateFormat();
   drawPictureNote();
@@ -168,7 +184,7 @@ function drawSummary() {
   if (progress.sent < 1) byId("progress").value = progress.sent;
   else byId("progress").removeAttribute("value");
   byId("again").hidden = isBusy || labelling.isComplete;
-  byId("channels").hidden = !(format?.channels > 1);
+  for (const control of document.querySelectorAll(".channels")) control.hidden = !(format?.channels > 1);
   for (const button of byId("downloads").querySelectorAll("button")) button.disabled = !labelling.isComplete;
   byId("warnings").hidden = !warnings.length;
   byId("warnings").replaceChildren(...warnings.map((text) => element("li", {}, text)));
@@ -181,19 +197,14 @@ byId("file").onchange = ({ target }) => {
 };
 byId("model").onchange = () => (chooseModel(), labelRecording());
 byId("hop").onchange = ({ target }) => target.reportValidity() && labelRecording();
-byId("every-channel").onchange = byId("again").onclick = labelRecording;
+byId("start").onchange = byId("every-channel").onchange = byId("again").onclick = labelRecording;
 byId("cancel").onclick = cancel;
 byId("channel").onchange = ({ target }) => {
   Object.assign(timeline, { channel: +target.value, selected: null });
   loadSource(timeline.source?.first);
   if (!byId("every-channel").checked) labelRecording();
 };
-byId("picture-note").lastElementChild.onclick = () => {
-  const { time } = timeline.view;
-  const { source } = timeline;
-  const heldS = source?.hasMore ? (source.end - source.first) / format.rate : Infinity;
-  loadSource(Math.floor(Math.max(time.start, time.at(0.5) - heldS / 2) * format.rate));
-};
+byId("picture-note").lastElementChild.onclick = () => loadSource(Math.floor(timeline.view.time.start * format.rate));
 for (const button of byId("downloads").querySelectorAll("button")) button.onclick = () => download(button.dataset);
 
 for (const type of ["dragover", "dragleave", "drop"]) {

@@ -40,11 +40,13 @@ function order(source, view, onReady) {
   clearTimeout(timer);
   timer = setTimeout(async () => {
     const values = await compute({ source, ...place, edgesHz }).catch(showProblem);
-    if (values) made = { source, ...place, values };
+    if (values) made = { source, ...place, values, isBlank: !values.some(Boolean) };
     if (mine === wanted) canvas.ariaBusy = "false";
     onReady();
   }, SETTLE_MS);
 }
+
+export const isBlank = () => Boolean(made?.isBlank && made.source === wanted?.source);
 
 export function drawPicture(source, view, contrast, onReady) {
   const context = freshContext(canvas);

@@ -7,7 +7,10 @@ const HEARD_HZ = [10, 18_000];
 const MOST_FRAMES = 1 << 23;
 const LONGEST_S = 60;
 const FADE_S = 0.005;
-const LEVEL = 0.6;
+const PEAK = 0.7;
+const BACKGROUND = 0.05;
+const GAIN_STEP_S = 0.01;
+const GAIN_STEP = 1.25;
 
 /** A Butterworth filter, in place, as a cascade of biquads. `cutoff` is in cycles a sample. */
 function filter(samples, kind, cutoff, order) {
@@ -24,6 +27,22 @@ function filter(samples, kind, cutoff, order) {
       far = b0 * input - a2 * output;
     }
   }
+}
+
+/** Brings the background up to where it is heard, and turns the gain down smoothly around loud sounds. */
+function evenOut(samples, step) {
+  const levels = samples.map(Math.abs);
+  const most = Math.max(BACKGROUND / quantile(levels, 0.5), PEAK / quantile(levels, 0.999));
+  const gains = Array.from({ length: Math.ceil(samples.length / step) + 1 }, (_, i) => {
+    const peak = Math.max(...levels.subarray(Math.max(0, (i - 1) * step), (i + 1) * step), 1e-30);
+    return Math.min(most, PEAK / peak);
+  });
+  for (let i = 1; i < gains.length; i++) gains[i] = Math.min(gains[i], GAIN_STEP * gains[i - 1]);
+  for (let i = gains.length - 2; i >= 0; i--) gains[i] = Math.min(gains[i], GAIN_STEP * gains[i + 1]);
+  return samples.map((value, i) => {
+    const before = Math.floor(i / step);
+    return value * (gains[before] + (i / step - before) * (gains[before + 1] - gains[before]));
+  });
 }
 
 /** Samples at `outputRate`. They cover less than was asked where that is too long. */
@@ -49,7 +68,5 @@ export async function sound({ source, startS, endS, lowHz, highHz, speed, output
     played[i] = samples[before] + (i * step - before) * (samples[before + 1] - samples[before]);
   }
   if (step < 1) filter(played, "lowpass", (topHz * speed) / outputRate, 8);
-  // A few loud clicks are rounded off, so that they do not hush everything else.
-  const loud = quantile(played.map(Math.abs), 0.999) || 1;
-  return played.map((value) => LEVEL * Math.tanh((0.7 * value) / loud));
+  return evenOut(played, Math.round(GAIN_STEP_S * outputRate));
 }

@@ -41,6 +41,15 @@ function rowPower(power, low, high) {
   return sum / (last - first);
 }
 
+/** A blur of about a pixel, in place, so that noise speckles less. Neighbours are `stride` apart. */
+function calm(powers, stride, count) {
+  const before = powers.slice();
+  for (let i = 0; i < powers.length; i++) {
+    const place = Math.floor(i / stride) % count;
+    powers[i] = 4 * before[i] + before[place ? i - stride : i] + before[place < count - 1 ? i + stride : i];
+  }
+}
+
 /** Steady sound is halved in decibels, so that the sea's slope hides nothing and a chorus still shows. */
 function brightness(levelsDb, width) {
   for (let start = 0; start < levelsDb.length; start += width) {
@@ -65,7 +74,7 @@ export async function spectrogram({ source, startS, endS, width, edgesHz }, isWa
   const frames = Math.ceil((2 * Math.min(columnS * source.rate, COLUMN_SAMPLES)) / size);
   const length = Math.min(((frames + 1) * size) / 2, source.end - source.first);
   const edges = edgesHz.map((hz) => (hz * size) / source.rate);
-  const levelsDb = new Float32Array(width * height).fill(-Infinity);
+  const powers = new Float64Array(width * height);
   const power = new Float64Array(size / 2 + 1);
   const columns = Array.from({ length: width }, (_, x) => ({ x, middle: (startS + (x + 0.5) * columnS) * source.rate }))
     .filter(({ middle }) => middle >= source.first && middle < source.end);
@@ -79,9 +88,11 @@ export async function spectrogram({ source, startS, endS, width, edgesHz }, isWa
       power.fill(0);
       for (let at = 0; at === 0 || at + size <= length; at += size / 2) spectrum.add(samples.subarray(at, at + size), power);
       for (let y = 0; y < height; y++) {
-        levelsDb[(height - 1 - y) * width + group[index].x] = 10 * Math.log10(rowPower(power, edges[y], edges[y + 1]));
+        powers[(height - 1 - y) * width + group[index].x] = rowPower(power, edges[y], edges[y + 1]);
       }
     });
   }
-  return brightness(levelsDb, width);
+  calm(powers, 1, width);
+  calm(powers, width, height);
+  return brightness(powers.map((value) => 10 * Math.log10(value)), width);
 }

@@ -8,7 +8,7 @@ import { Lanes } from "./lanes.js";
 import { drawPicture } from "./picture.js";
 import { Player } from "./player.js";
 import { describe, showTooltip } from "./readout.js";
-import { clock, hertz } from "./units.js";
+import { clamp, clock, hertz } from "./units.js";
 import { View } from "./view.js";
 
 const SPEEDS = [1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16];
@@ -21,6 +21,7 @@ export class Timeline {
   labelling = new Labelling();
   selected = null;
   player = new Player(() => this.#drawMarks());
+  #soundProblem = null;
   #frame = null;
   #playheadFrame = null;
 
@@ -33,7 +34,7 @@ export class Timeline {
     byId("contrast").oninput = () => this.redraw();
     byId("scale").onchange = () => (this.view.setLog(byId("scale").value === "log"), this.redraw());
     byId("play").onclick = () => this.#press(" ");
-    for (const button of byId("zoom").querySelectorAll("button")) button.onclick = () => this.#press(button.dataset.key);
+    for (const button of byId("tools").querySelectorAll("[data-key]")) button.onclick = () => this.#press(button.dataset.key);
     byId("picture").onkeydown = (event) => {
       const isPlain = event.target === event.currentTarget && !event.metaKey && event.ctrlKey === event.altKey; // AltGr types [ and ]
       if (isPlain && this.#press(event.key)) event.preventDefault();
@@ -96,10 +97,8 @@ export class Timeline {
     const { source, view } = this;
     if (!source || startS * source.rate < source.first - 1) return;
     const stretch = { source, startS, endS, lowHz: view.hzAt(0), highHz: view.hzAt(1), speed: +byId("speed").value };
-    this.player.play(stretch).then(() => byId("problem").textContent === this.soundProblem && showProblem(null), (error) => {
-      this.soundProblem = error.message;
-      showProblem(error);
-    });
+    if (byId("problem").textContent === this.#soundProblem?.message) showProblem(null);
+    this.player.play(stretch).catch((error) => showProblem((this.#soundProblem = error)));
   }
 
   get #selectedInView() {
@@ -138,7 +137,7 @@ export class Timeline {
   #press(key) {
     const { time, band } = this.view;
     const row = this.#selectedInView;
-    const anchor = row ? Math.min(1, Math.max(0, time.fraction((row.start_s + row.end_s) / 2))) : 0.5;
+    const anchor = row ? clamp(time.fraction((row.start_s + row.end_s) / 2), 0, 1) : 0.5;
     const bandAnchor = band.start ? 0.5 : 0;
     const action = {
       " ": () => (this.player.isPlaying ? this.player.stop() : this.#play(row?.start_s ?? time.start, Math.max(time.end, row?.end_s ?? 0))),
@@ -164,7 +163,7 @@ export class Timeline {
   #drawMarks() {
     const { selected, view, player } = this;
     const { isPlaying, positionS } = player;
-    Object.assign(byId("play"), { textContent: isPlaying ? "Stop" : "Play", ariaPressed: isPlaying, disabled: !this.source });
+    Object.assign(byId("play"), { textContent: isPlaying ? "Stop" : "Play", disabled: !this.source });
     byId("selection").hidden = !selected;
     byId("playhead").hidden = positionS === null;
     cancelAnimationFrame(this.#playheadFrame);
