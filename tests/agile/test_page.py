@@ -1,14 +1,12 @@
 """The labelling page in Chromium."""
 
-import os
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import soundfile
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agile.workflow_kit import FITTING, Site, page_server, tone_store
 from otolith_training.agile import project_desk
@@ -19,14 +17,6 @@ MARKUP = "<img src=x onerror=alert(1)>"
 SELECTED = ".tile[aria-selected=true]"
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

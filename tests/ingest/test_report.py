@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 import soundfile
 from matplotlib.image import imread
-from playwright.sync_api import sync_playwright
 
-from ingest.kit import calls, fill, otolith, program, record
+from ingest.kit import calls, fill, otolith, record
 from otolith.ingest.clips import read_clip
 from otolith.ingest.detections import Detections
 from otolith.ingest.presence import PresenceRule, summarise_all
@@ -19,7 +18,7 @@ from runtime.kit import encode, scene, tone_bundle
 MARKUP = "<img src=x onerror=alert(1)>$^$"
 
 
-def test_the_page_stands_alone_and_shows_users_text_as_text(ingest, source, out, tmp_path):
+def test_the_page_stands_alone_and_shows_users_text_as_text(browser, ingest, source, out, tmp_path):
     model = tone_bundle(tmp_path / "m", classes=[MARKUP, "high"]).path
     record(source / f"{MARKUP} 20240501T000000Z.wav", "ll.h")
     gone = record(source / "20240503T000000Z.wav", "l")
@@ -29,12 +28,8 @@ def test_the_page_stands_alone_and_shows_users_text_as_text(ingest, source, out,
     gone.unlink()
     path = tmp_path / "report.html"
     assert otolith("report", out, "--out", path).status == 0
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
-        page, requests = (
-            playwright.chromium.launch(executable_path=program("chromium"), args=flags).new_page(),
-            [],
-        )
+    with browser.new_page() as page:
+        requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
