@@ -1,0 +1,29 @@
+# What one serving pod gets, and the limits that keep it inside that.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: otolith
+spec:
+  template:
+    spec:
+      containers:
+        - name: otolith
+          resources:
+            # No CPU limit: throttling would add to the slowest replies.
+            requests:
+              cpu: "2"
+              memory: 4Gi
+              ephemeral-storage: 16Gi
+            limits:
+              memory: 4Gi
+          env:
+            # 3 GiB: enough streams to reach the autoscaler's CPU target. The rest is for the process itself.
+            - name: OTOLITH_MAX_BUFFER_BYTES
+              value: "3221225472"
+            # 4 GiB. Compressed uploads wait in /tmp, and a pod that overfills it is evicted.
+            - name: OTOLITH_MAX_UPLOAD_BYTES
+              value: "4294967296"
+      volumes:
+        - name: tmp
+          emptyDir:
+            sizeLimit: 16Gi

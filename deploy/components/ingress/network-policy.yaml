@@ -1,0 +1,16 @@
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: otolith-from-ingress
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: otolith
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: haproxy-controller
+      ports:
+        - port: http
