@@ -20,9 +20,9 @@ spec:
             # 3 GiB: enough streams to reach the autoscaler's CPU target. The rest is for the process itself.
             - name: OTOLITH_MAX_BUFFER_BYTES
               value: "3221225472"
-            # 4 GiB. Compressed uploads wait in /tmp, and a pod that overfills it is evicted.
-            - name: OTOLITH_MAX_UPLOAD_BYTES
-              value: "4294967296"
+            # 14 GiB. Compressed uploads wait in /tmp, and a pod that overfills it is evicted.
+            - name: OTOLITH_MAX_SPOOL_BYTES
+              value: "15032385536"
       volumes:
         - name: tmp
           emptyDir:

@@ -187,6 +187,11 @@ def test_a_page_from_another_origin_cannot_label_or_listen(page, site):
             f"{url}api/{workspace.run}/0",
         )
         assert (heard, saved(site)) == ("error", {})
+        form = f'<form method="post" action="{url}api/{workspace.run}/0/labels"><button>Go</button></form>'
+        page.set_content(form)
+        with page.expect_response("**/labels") as reply:
+            page.click("button")
+        assert reply.value.status == 403
 
 
 def test_a_stores_days_are_confirmed_on_the_same_page(page, tmp_path):

@@ -81,7 +81,7 @@ def _serving(objects):
     memory = _bytes(main["resources"]["limits"]["memory"])
     yield "memory", int(_value(objects, "MAX_BUFFER_BYTES")) + PROCESS_BYTES <= memory
     (scratch,) = [each["emptyDir"] for each in template(objects)["spec"]["volumes"] if "emptyDir" in each]
-    yield "disk", int(_value(objects, "MAX_UPLOAD_BYTES")) < _bytes(scratch["sizeLimit"])
+    yield "disk", int(_value(objects, "MAX_SPOOL_BYTES")) < _bytes(scratch["sizeLimit"])
     yield "committed token", not REFERENCE.sub("", _value(objects, "TOKEN")).strip(",")
     yield "GPU image", ("nvidia.com/gpu" in main["resources"]["limits"]) == ("otolith-gpu" in main["image"])
 

@@ -265,7 +265,8 @@ def test_flags_tell_a_dead_or_overloaded_recorder_from_a_quiet_or_loud_sea():
 
 def test_folders_give_recordings_of_any_case_and_no_hidden_files(tmp_path):
     wanted = ["a.WAV", "b.sud", "deep/er/c[0].x.flac"]
-    for name in [*wanted, "._a.WAV", ".Trashes/d.wav", "a.log.xml", "folder.wav/notes.txt"]:
+    system = ["lost+found/e.wav", "$RECYCLE.BIN/S-1/$R1.wav"]
+    for name in [*wanted, *system, "._a.WAV", ".Trashes/d.wav", "a.log.xml", "folder.wav/notes.txt"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "deep" / "loop").symlink_to(tmp_path)

@@ -1,4 +1,6 @@
 import http.client
+import json
+import select
 import signal
 import socket
 import time
@@ -11,11 +13,13 @@ import pytest
 from runtime.kit import (
     RATE,
     OpenUpload,
+    chunk,
     encode,
     metric,
     post,
     scene,
     serving,
+    tone_bundle,
     wait_for_open_requests,
     with_data_size,
 )
@@ -27,7 +31,13 @@ NDJSON = {"accept": "application/x-ndjson"}
 
 @pytest.fixture(scope="module")
 def server(bundle, tmp_path_factory):
-    limits = {"max_queue": 2, "max_streams": 2, "max_buffer_bytes": 10 << 20, "max_upload_bytes": 50 << 20}
+    limits = {
+        "max_queue": 2,
+        "max_streams": 2,
+        "max_buffer_bytes": 10 << 20,
+        "max_upload_bytes": 50 << 20,
+        "max_spool_bytes": 3 << 20,
+    }
     with serving(tmp_path_factory.mktemp("small"), f"--models={bundle.path}", threads=1, **limits) as server:
         yield server
     assert "Traceback" not in server.log.read_text()
@@ -39,6 +49,7 @@ def client(server):
         yield client
         wait_for_open_requests(client, 0)
         assert metric(client, "otolith_buffer_bytes") == metric(client, "otolith_open_streams") == 0
+        assert metric(client, "otolith_spool_bytes") == 0
 
 
 def test_a_burst_gets_right_answers_or_429s(client, classifier):
@@ -132,7 +143,6 @@ def test_a_stream_that_is_still_sending_hears_where_to_resume(bundle, tmp_path):
             time.sleep(0.01)
         *rows, end = stream.rest()
         assert (end["status"], end["analysed_s"]) == ("shutdown", len(rows))
-        assert server.process.wait(30) == 0
 
 
 def test_a_request_that_outlasts_the_shutdown_is_told_to_retry(bundle, tmp_path):
@@ -145,3 +155,97 @@ def test_a_request_that_outlasts_the_shutdown_is_told_to_retry(bundle, tmp_path)
         wait_for_open_requests(client, 1)
         server.process.send_signal(signal.SIGTERM)
         assert (request.response.status, request.line()["cause"]) == (503, "shutdown")
+
+
+def test_resuming_where_the_end_line_says_gives_every_row_once(bundle, classifier, tmp_path):
+    audio = np.tile(scene("l.hb" * 15)[:, None], 7)
+    wav = encode(audio)
+    with serving(tmp_path, f"--models={bundle.path}") as server:
+        with OpenUpload(server, "model=tones&hop_s=0.01") as stream:
+            stream.send(with_data_size(wav, 0xFFFFFFFF)[:1_500_000])
+            _, first = stream.line(), stream.line()
+            server.process.send_signal(signal.SIGTERM)
+            *rows, end = first, *stream.rest()
+        assert server.process.wait(30) == 0
+    done = round(end["resume_s"] * 100)
+    expected = [(channel, index / 100) for index in range(done) for channel in range(1, 8)]
+    assert [(row["channel"], row["start_s"]) for row in rows] == expected
+    assert "end='shutdown'" in server.log.read_text()
+
+
+def test_hours_of_flac_between_two_windows_take_many_steps(client):
+    before = metric(client, "otolith_queue_wait_seconds_count")
+    reply = post(client, encode(np.zeros(7_200_000, np.int16), 1000, format="FLAC"), hop_s=86_400)
+    assert len(reply.json()["segments"]) == 1
+    assert metric(client, "otolith_queue_wait_seconds_count") > before + 10
+
+
+def test_small_uploads_with_many_rows_meet_the_long_queues_limit(client):
+    def long(_):
+        return post(client, WAV, hop_s=0.01).status_code
+
+    with ThreadPoolExecutor(12) as pool:
+        replies = [(time.sleep(0.01), pool.submit(long, index))[1] for index in range(12)]
+    assert {reply.result() for reply in replies} == {200, 429}
+
+
+def test_temporary_files_share_one_limit(server, client):
+    flac = encode(np.random.default_rng(0).uniform(-1, 1, 1_000_000), format="FLAC")
+    with OpenUpload(server) as first:
+        first.send(flac)
+        while metric(client, "otolith_spool_bytes") < len(flac):
+            time.sleep(0.01)
+        assert "its disk" in post(client, flac).json()["detail"]
+        assert post(client, WAV).status_code == 200
+    wait_for_open_requests(client, 0)
+    assert post(client, flac).status_code == 200
+    assert post(client, flac * 2).status_code == 413
+
+
+def test_a_long_header_counts_as_memory(client):
+    assert post(client, WAV[:36] + chunk(b"junk", bytes(15 << 20)) + WAV[36:]).status_code == 413
+
+
+def test_a_stream_gives_back_what_it_took_to_catch_up(server, client):
+    with OpenUpload(server) as stream:
+        stream.send(ENDLESS[:100])
+        stream.line()
+        idle = metric(client, "otolith_buffer_bytes")
+        stream.send(ENDLESS[100:])
+        assert [stream.line()["start_s"] for _ in range(4)] == [0, 1, 2, 3]
+        assert idle <= metric(client, "otolith_buffer_bytes") < idle + 1000
+
+
+@pytest.mark.parametrize(
+    ("header", "held"), [("Prefer: reply-after-upload", True), ("Via: 1.1 proxy", True), ("X: y", False)]
+)
+def test_a_reply_can_wait_for_the_end_of_its_upload(server, client, header, held):
+    head = f"POST /v1/classify?model=tones HTTP/1.0\r\n{header}\r\nAccept: {NDJSON['accept']}\r\n"
+    before = metric(client, "otolith_segments_total")
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
+        connection.sendall(f"{head}Content-Length: {len(WAV)}\r\n\r\n".encode() + WAV[:-10])
+        while metric(client, "otolith_segments_total") < before + 3:
+            time.sleep(0.01)
+        assert bool(select.select([connection], [], [], 0.1)[0]) != held
+        connection.sendall(WAV[-10:])
+        assert json.loads(connection.makefile("rb").readlines()[-1])["analysed_s"] == 4
+
+
+def test_bad_framing_in_a_stream_closes_it_quietly(server, client):
+    with OpenUpload(server) as stream:
+        stream.send(ENDLESS)
+        stream.line()
+        stream.socket.sendall(b"not a chunk\r\n")
+        wait_for_open_requests(client, 0)
+
+
+def test_a_slow_reader_gets_all_of_a_long_reply(tmp_path):
+    bundle = tone_bundle(tmp_path / "tones", classes=["low", "h" * 16_000_000])
+    with serving(tmp_path, f"--models={bundle.path}", idle_timeout_s=0.4) as server:
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        connection.request("POST", "/v1/classify?model=tones", WAV, {"connection": "close"})
+        reply, body = connection.getresponse(), b""
+        while piece := reply.read(1_000_000):
+            body += piece
+            time.sleep(0.15)
+    assert len(json.loads(body)["segments"]) == 4

@@ -10,7 +10,7 @@ from typing import Any, cast
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-LINGER_S, LINGER_QUIET_S = 10, 1
+LINGER_S, LINGER_QUIET_S = 10, 4
 
 
 class Connection(H11Protocol):
@@ -40,6 +40,13 @@ class Connection(H11Protocol):
         super().connection_lost(exc)
         self._abort_in(None)
 
+    def send_400_response(self, msg: str) -> None:
+        """Bad framing can come after a reply has begun, when it is too late for another."""
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            super().send_400_response(msg)
+        else:
+            self._socket.abort()
+
     def _close(self) -> None:
         if self._socket.is_closing() or self._linger_until is not None:
             return
@@ -55,7 +62,15 @@ class Connection(H11Protocol):
     def _abort_in(self, delay_s: float | None) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = None if delay_s is None else self.loop.call_later(delay_s, self._socket.abort)
+        self._timer = None
+        if delay_s is not None:
+            self._timer = self.loop.call_later(delay_s, self._expire, self._socket.get_write_buffer_size())
+
+    def _expire(self, unread_before: int) -> None:
+        if self._socket.get_write_buffer_size() < unread_before:  # a slow reader is not a silent one
+            self._abort_in(self.timeout_keep_alive)
+        else:
+            self._socket.abort()
 
 
 class ClosedBy:

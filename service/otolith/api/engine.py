@@ -38,7 +38,7 @@ class Engine:
         self.cpu = Scheduler(settings.threads, self.metrics.queue_wait.observe)
         self._gpu = Scheduler(GPU_THREADS, self.metrics.queue_wait.observe)
         self.admission = Admission(settings, [self.cpu, self._gpu], self.metrics)
-        self._ends: dict[Callable[[], None], bool] = {}
+        self._ends: dict[Callable[[], object], bool] = {}
         self._stopped_kinds: set[bool] = set()
         # The service runs each step on its own pool, so the classifiers need no threads of theirs.
         self.classifiers = {
@@ -69,7 +69,7 @@ class Engine:
         return (self._gpu if analysis.model.device == "cuda" else self.cpu).submit(step, long=long)
 
     @contextmanager
-    def ending_on_stop(self, end: Callable[[], None], *, stream: bool) -> Iterator[None]:
+    def ending_on_stop(self, end: Callable[[], object], *, stream: bool) -> Iterator[None]:
         self._ends[end] = stream
         if stream in self._stopped_kinds:
             end()

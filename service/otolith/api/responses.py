@@ -8,12 +8,14 @@ from starlette.types import Receive, Scope, Send
 
 from otolith.api.job import Job
 from otolith.api.limits import check_json_rows
+from otolith.api.logs import note
 from otolith.api.problems import report
 from otolith.api.schemas import NDJSON, EndLine, HeaderLine
 from otolith.errors import OtolithError
 from otolith.inference.results import Segment
 
 SEND_BYTES = 1 << 16
+REPLY_COPIES = 3  # of a JSON reply, while it is put together
 
 
 async def json_response(job: Job) -> Response:
@@ -21,7 +23,8 @@ async def json_response(job: Job) -> Response:
     try:
         async with job.running() as batches:
             async for batch in batches:
-                rows += (row.model_dump_json() for row in batch)
+                rows += (texts := [row.model_dump_json() for row in batch])
+                job.reply_bytes += REPLY_COPIES * sum(map(len, texts))
                 check_json_rows(job.engine.settings, len(rows))
     except Exception as error:
         raise job.explain(error) from None
@@ -40,10 +43,10 @@ class NdjsonResponse(Response):
 
     media_type = NDJSON
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, held: bool) -> None:
         self.status_code, self.background = 200, None
         self.init_headers({"cache-control": "no-store", "x-accel-buffering": "no"})
-        self._job, self._engine = job, job.engine
+        self._job, self._engine, self._held = job, job.engine, held
         self._unsent = bytearray()
         self._written = asyncio.Event()
         self._ended = False
@@ -55,14 +58,14 @@ class NdjsonResponse(Response):
                 first = await anext(batches)
             except Exception as error:  # nothing has been sent, so it can still have its own status
                 raise job.explain(error) from None
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             self._write(HeaderLine(**dict(job.analysis.header())).model_dump_json())
             self._write_rows(first)
             sender = asyncio.create_task(self._send(send))
             try:
                 self._write((await self._analyse(batches)).model_dump_json(exclude_none=True))
                 self._ended = True
-                await self._flush(sender)
+                with self._engine.ending_on_stop(sender.cancel, stream=False):
+                    await self._flush(sender)
             finally:
                 sender.cancel()
 
@@ -72,6 +75,7 @@ class NdjsonResponse(Response):
         try:
             async for rows in batches:
                 self._write_rows(rows)
+                job.reply_bytes = len(self._unsent)
                 if len(self._unsent) > limit:
                     raise OtolithError(
                         f"over {limit} bytes of rows are unread: read while sending", "too_large"
@@ -80,13 +84,16 @@ class NdjsonResponse(Response):
             job.upload.abandon(error)
             failure = job.explain(error)
         is_shutdown = failure is not None and failure.cause == "shutdown"
-        return EndLine(
+        end = EndLine(
             status="complete" if failure is None else "shutdown" if is_shutdown else "error",
             analysed_s=job.analysed_s,
+            resume_s=round(job.resume_s, 9) if failure else None,
             latency_ms=job.analysis.latency(),
             warnings=job.decoder.warnings + job.analysis.warnings(),
             error=None if failure is None or is_shutdown else report(self._engine, failure),
         )
+        note(end=end.status)
+        return end
 
     def _write_rows(self, rows: list[Segment]) -> None:
         for row in rows:
@@ -97,6 +104,9 @@ class NdjsonResponse(Response):
         self._written.set()
 
     async def _send(self, send: Send) -> None:
+        if self._held:
+            await self._job.upload.over.wait()
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         while self._unsent or not self._ended:
             if not self._unsent:
                 self._written.clear()

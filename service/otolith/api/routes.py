@@ -15,7 +15,7 @@ from otolith.api.job import Job
 from otolith.api.multipart import AUDIO_FIELD
 from otolith.api.problems import problem_response
 from otolith.api.responses import NdjsonResponse, json_response
-from otolith.api.schemas import NDJSON, PROBLEMS, ClassifyQuery, Models, ServedModel
+from otolith.api.schemas import AFTER_UPLOAD, NDJSON, PROBLEMS, ClassifyQuery, Models, ServedModel
 from otolith.errors import OtolithError
 from otolith.inference.results import Classification
 
@@ -46,7 +46,13 @@ async def classify(request: Request, query: Annotated[ClassifyQuery, Query()]) -
             raise OtolithError(f"query.{name} is given more than once")
     streamed = NDJSON in request.headers.get("accept", "").lower()
     job = Job(request.app.state.engine, request, query, streamed=streamed)
-    return NdjsonResponse(job) if streamed else await json_response(job)
+    return NdjsonResponse(job, held=_is_half_duplex(request, job)) if streamed else await json_response(job)
+
+
+def _is_half_duplex(request: Request, job: Job) -> bool:
+    """Most proxies stall or damage an upload once its reply begins, so a finite one is heard out first."""
+    is_proxied = any(name in request.headers for name in ("forwarded", "via", "x-forwarded-for"))
+    return AFTER_UPLOAD in request.headers.get("prefer", "") or (is_proxied and job.upload.size is not None)
 
 
 async def models(request: Request) -> Models:

@@ -13,6 +13,7 @@ from otolith.inference.options import Options
 from otolith.inference.results import Header, Latency
 
 NDJSON = "application/x-ndjson"
+AFTER_UPLOAD = "reply-after-upload"  # in a Prefer header
 PROBLEM_JSON = "application/problem+json"
 STATUS_OF_CAUSE: dict[Cause, int] = {
     "bad_multipart": 400,
@@ -70,7 +71,8 @@ class HeaderLine(Header):
 class EndLine(BaseModel):
     type: Literal["end"] = "end"
     status: Literal["complete", "shutdown", "error"]
-    analysed_s: float = Field(description="The audio that the rows cover, which is where to resume.")
+    analysed_s: float = Field(description="The audio that the rows cover.")
+    resume_s: float | None = Field(None, description="Unless complete: the start of the next segment.")
     latency_ms: Latency
     warnings: list[str]
     error: Problem | None = None

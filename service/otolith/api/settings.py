@@ -13,7 +13,9 @@ MIN_TOKEN_LENGTH = 16
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="OTOLITH_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="OTOLITH_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
 
     models: Path | None = None
     threads: PositiveInt | None = None
@@ -26,6 +28,7 @@ class Settings(BaseSettings):
     max_queue: PositiveInt | None = None
     max_streams: PositiveInt = 1000
     max_buffer_bytes: PositiveInt = 4 << 30
+    max_spool_bytes: PositiveInt = 64 << 30
     max_upload_bytes: PositiveInt = 16 << 30
     max_channels: PositiveInt = 64
     max_json_segments: PositiveInt = 250_000

@@ -31,7 +31,7 @@ class Upload:
         self._pieces: list[bytes] = []
         self._waiting_bytes = self.received_bytes = 0
         self._error: Exception | None = None
-        self._arrived, self._taken = asyncio.Event(), asyncio.Event()
+        self._arrived, self._taken, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.ended = False
         self.last_arrival = perf_counter()
 
@@ -64,6 +64,7 @@ class Upload:
         self._pieces, self._waiting_bytes = [], 0
         self._arrived.set()
         self._taken.set()
+        self.over.set()
 
     async def read(self) -> None:
         more_body = True
@@ -93,6 +94,8 @@ class Upload:
         if last and self._form:
             self._form.finish()
         self.ended = last
+        if last:
+            self.over.set()
         if self.ready:
             self._arrived.set()
 

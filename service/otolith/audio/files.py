@@ -19,6 +19,8 @@ from otolith.errors import OtolithError
 
 # .sud cannot be read, but is listed so that it is reported and not passed over.
 SUFFIXES = frozenset(".wav .wave .bwf .rf64 .w64 .flac .aif .aiff .aifc .mp3 .ogg .caf .au .sud".split())  # noqa: SIM905
+# What a disk's system keeps at its top. Users cannot read them, or have deleted what is in them.
+SYSTEM_FOLDERS = frozenset({"lost+found", "system volume information", "$recycle.bin"})
 PROBE_BYTES = 1 << 16
 EARLY_SPANS_IN_MEMORY_BYTES = 32 << 20
 
@@ -39,7 +41,7 @@ class AudioInfo:
 def find_recordings(folder: StrPath) -> list[Path]:
     """The recordings in and below a folder, sorted.
 
-    Hidden files and folders, such as the `._` files of macOS, are left out. Linked folders are followed once.
+    What is hidden, such as macOS's `._` files, or the system's is left out. Linked folders are followed once.
     """
 
     def refuse(error: OSError) -> None:
@@ -52,7 +54,7 @@ def find_recordings(folder: StrPath) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if name[0] != "." and name.lower() not in SYSTEM_FOLDERS)
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found += (path for path in paths if path.suffix.lower() in SUFFIXES)
     return sorted(found)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ class Tracks:
         self.sample_rate = sample_rate
         self.recorded_rate = self.recorded_channels = self.recorded_frames = 0
         self.by_channel: dict[int, Track] = {}
-        self._channel = channel
+        self.channel = channel
 
     @property
     def end(self) -> int:
@@ -116,7 +117,8 @@ class Tracks:
                 samples = block.samples[:, start : start + step]
                 self.recorded_frames += samples.shape[1]
                 for channel, track in self.by_channel.items():
-                    track.append(samples[channel - 1])
+                    own = samples[channel - 1]
+                    track.append(own.copy() if len(self.by_channel) < len(samples) else own)  # frees the rest
                 yield
 
     def finish(self) -> None:
@@ -132,12 +134,12 @@ class Tracks:
     def _open(self, block: Block) -> None:
         self.recorded_rate, self.recorded_channels = block.sample_rate, len(block.samples)
         channels = range(1, self.recorded_channels + 1)
-        if self._channel is not None and self._channel not in channels:
+        if self.channel is not None and self.channel not in channels:
             raise OtolithError(
-                f"there is no channel {self._channel}: the recording has {len(channels)}, numbered from 1",
+                f"there is no channel {self.channel}: the recording has {len(channels)}, numbered from 1",
                 "unknown_channel",
             )
-        chosen = [self._channel] if self._channel else channels
+        chosen = [self.channel] if self.channel else channels
         self.by_channel = {channel: Track(block.sample_rate, self.sample_rate) for channel in chosen}
 
 
@@ -150,11 +152,15 @@ class Segmenter:
 
     def __init__(self, tracks: Tracks, *, window_samples: int, hop_samples: int) -> None:
         self._tracks, self._length, self._hop = tracks, window_samples, hop_samples
+        self.hop_s = hop_samples / tracks.sample_rate
         self._start = 0
 
     def feed(self, blocks: Iterable[Block]) -> Iterator[Window]:
-        for _ in self._tracks.extend(blocks):
-            yield from self._full_windows()
+        return chain.from_iterable(self.rounds(blocks))
+
+    def rounds(self, blocks: Iterable[Block]) -> Iterator[Iterator[Window]]:
+        """The windows, if any, that each bounded amount of audio completes."""
+        return (self._full_windows() for _ in self._tracks.extend(blocks))
 
     def finish(self) -> Iterator[Window]:
         tracks = self._tracks

@@ -15,7 +15,7 @@ from typing import IO, TypeVar
 import httpx
 import tenacity
 
-from otolith.api.schemas import NDJSON, PROBLEM_JSON, EndLine, HeaderLine, Models, Problem
+from otolith.api.schemas import AFTER_UPLOAD, NDJSON, PROBLEM_JSON, EndLine, HeaderLine, Models, Problem
 from otolith.api.settings import split_tokens
 from otolith.audio.decoder import SIGNATURE_BYTES, identify, pieces
 from otolith.errors import OtolithError
@@ -77,8 +77,9 @@ class ServerScorer:
     def _score(self, file: IO[bytes], model: ModelChoice, options: Options) -> Scores:
         file.seek(0)
         query = options.model_dump(exclude_none=True) | {"model": model.name, "deployment": self.deployment}
+        headers = {"accept": NDJSON, "prefer": AFTER_UPLOAD}
         request = _client(self.url).stream(
-            "POST", "v1/classify", params=query, headers={"accept": NDJSON}, content=pieces(file)
+            "POST", "v1/classify", params=query, headers=headers, content=pieces(file)
         )
         scores = Scores()
         with request as response:

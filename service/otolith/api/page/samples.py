@@ -9,8 +9,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from otolith.api.admission import Ticket
 from otolith.api.engine import Engine
 from otolith.api.limits import check_decoded
+from otolith.api.reception import for_client, receiving, reserve_spool
 from otolith.api.upload import READ_AHEAD_BYTES, Upload
 from otolith.audio.blocks import BLOCK_SAMPLES, Block
 from otolith.audio.decoder import Decoder
@@ -40,31 +42,22 @@ class SamplesResponse(Response):
         self._upload, self._query = Upload(request, self._engine.settings, streamed=False), query
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        engine, upload = self._engine, self._upload
-        with (
-            engine.admission.admit(reserve_bytes=RESERVE_BYTES, long=True),
-            engine.ending_on_stop(self._end, stream=False),
-            Decoder() as decoder,
-        ):
-            reader = asyncio.create_task(upload.read())
-            try:
-                await self._spool(decoder)
-                await self._send(self._blocks(decoder), send)
-            finally:
-                reader.cancel()
+        try:
+            async with receiving(
+                self._engine, self._upload, reserve_bytes=RESERVE_BYTES, long=True
+            ) as ticket:
+                with Decoder() as decoder:
+                    await self._spool(decoder, ticket)
+                    await self._send(self._blocks(decoder), send)
+        except OSError as error:
+            raise for_client(error) from None
 
-    def _end(self) -> None:
-        self._upload.abandon(OtolithError("the server is shutting down", "shutdown"))
-
-    async def _spool(self, decoder: Decoder) -> None:
+    async def _spool(self, decoder: Decoder, ticket: Ticket) -> None:
         last = False
         while not last:
             pieces, last = await self._upload.take(), self._upload.ended
-            try:
-                block = await self._engine.run(next, decoder.feed(b"".join(pieces)), None, long=True)
-            except OSError:
-                raise OtolithError("the server has no room for this upload", "no_space") from None
-            if block:
+            reserve_spool(self._engine, self._upload, ticket)
+            if await self._engine.run(next, decoder.feed(b"".join(pieces)), None, long=True):
                 raise OtolithError("an uncompressed WAV needs no decoding: see /v1/page/layout")
 
     async def _blocks(self, decoder: Decoder) -> AsyncIterator[Block]:

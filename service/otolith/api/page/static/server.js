@@ -76,5 +76,6 @@ export async function requestLines(path, query, options, onLine) {
   const onReceived = ({ responseText: text }) => {
     for (let end; (end = text.indexOf("\n", read)) >= 0; read = end + 1) onLine(JSON.parse(text.slice(read, end)));
   };
-  onReceived(await request(path, query, { ...options, headers: { accept: "application/x-ndjson" }, onReceived }));
+  const headers = { accept: "application/x-ndjson", prefer: "reply-after-upload" };
+  onReceived(await request(path, query, { ...options, headers, onReceived }));
 }
