@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint bench setup
 
 # Start the service, post a simulated recording and print its labels. It needs no extras.
 demo: $(VENV)/.runtime
@@ -18,6 +18,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One table of time and memory beside peers. For some rows: make bench ARGS="upload-384k --inputs build/bench"
+bench: $(VENV)/.bench
+	@$(BIN)/python benchmarks/bench.py $(ARGS)
+
 setup: $(VENV)/.dev
 
 $(BIN)/python:
@@ -30,3 +34,7 @@ $(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
 	touch $@ $(VENV)/.runtime
+
+$(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev,bench]"
+	touch $@ $(VENV)/.dev $(VENV)/.runtime

@@ -8,10 +8,10 @@ size, 6 GB by default, in the temporary folder. The rounds run in a process of t
 
 import argparse
 import multiprocessing
-import re
+import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,11 +30,12 @@ from otolith_training.agile.graphs import GraphWriter
 from otolith_training.agile.index import CHECKED_PLACE, VECTOR, Entry, Index, Part
 from otolith_training.agile.project import Project
 from otolith_training.agile.project_desk import ProjectDesk
-from otolith_training.agile.schemas import Marking, Training, Wanted
+from otolith_training.agile.schemas import Marking, Tile, Training, Wanted
+from suite.agile import TARGET_EVERY
+from suite.measure import peak_mb
 
 BAND = Band(low_hz=50, high_hz=1000, window_s=3)
 WINDOWS_PER_FILE = 2000
-TARGET_EVERY = 200
 ROUNDS = 8
 
 
@@ -52,8 +53,8 @@ def stand_in(dimension: int) -> Embedder:
     )
 
 
-def build(path: Path, windows: int, dimension: int) -> None:
-    rng, project = np.random.default_rng(0), Project.create(path, str(path))
+def build(path: Path, windows: int, dimension: int, seed: int = 0) -> None:
+    rng, project = np.random.default_rng(seed), Project.create(path, str(path))
     add_sound(project, "call", Prepared("builtin", BAND, wav_bytes(rng.normal(0, 0.1, 12_000), 4000), ""))
     index = Index(project.index_path(stand_in(dimension).key), dimension)
     noise = rng.standard_normal((20 * WINDOWS_PER_FILE, dimension), np.float32).astype(VECTOR)
@@ -81,14 +82,23 @@ def timed(name: str) -> Iterator[None]:
 def label(desk: ProjectDesk, wanted: Wanted, name: str) -> None:
     with timed(name):
         tiles = desk.tiles(desk.choose(wanted))
+    answer(desk, tiles, review=wanted.source == "review")
+
+
+def answer(desk: ProjectDesk, tiles: Iterable[Tile], *, review: bool = False) -> None:
     for tile in tiles:
-        answer = "other" if tile.window % TARGET_EVERY else "target"
-        desk.mark(Marking(windows=[tile.window], answer=answer, review=wanted.source == "review"))
+        truth = "other" if tile.window % TARGET_EVERY else "target"
+        desk.mark(Marking(windows=[tile.window], answer=truth, review=review))
+
+
+def open_desk(path: Path, dimension: int) -> ProjectDesk:
+    with patch.object(indexing, "cached_embedder", lambda *_: stand_in(dimension)):
+        return ProjectDesk(Project(path), "call")
 
 
 def play(path: Path, dimension: int) -> None:
-    with timed("Open the project"), patch.object(indexing, "cached_embedder", lambda *_: stand_in(dimension)):
-        desk = ProjectDesk(Project(path), "call")
+    with timed("Open the project"):
+        desk = open_desk(path, dimension)
     print(f"{len(desk.windows):,} windows of {dimension} values")
     label(desk, Wanted(source="similar"), "Search for the example")
     for _ in range(ROUNDS):
@@ -98,8 +108,7 @@ def play(path: Path, dimension: int) -> None:
     label(desk, Wanted(source="review", count=100), "Train, and draw the review's first batch")
     with timed("The review's figures"):
         desk.overview("review")
-    peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    print(f"Peak resident memory: {int(peak_kb) / 1e6:.2f} GB")
+    print(f"Peak resident memory: {peak_mb(os.getpid()) / 1000:.2f} GB")
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
@@ -49,11 +49,20 @@ def write_recording(
     return path
 
 
+def pinned(core: int | None) -> list[str]:
+    """What to put before a command."""
+    return [] if core is None else ["taskset", "--cpu-list", str(core)]
+
+
+def serving(core: int | None = None, **env: str) -> AbstractContextManager[Server]:
+    return listening([*OTOLITH, "serve", "--port=0", "--device=cpu"], core, **env)
+
+
 @contextmanager
-def serving(core: int | None = None, **env: str) -> Iterator[Server]:
-    pin = [] if core is None else ["taskset", "--cpu-list", str(core)]
+def listening(command: list[str], core: int | None = None, **env: str) -> Iterator[Server]:
+    """Run a server that gives its address on standard error."""
     with psutil.Popen(
-        [*pin, *OTOLITH, "serve", "--port=0", "--device=cpu"],
+        [*pinned(core), *command],
         stderr=subprocess.PIPE,
         text=True,
         env=os.environ | env,
@@ -70,11 +79,11 @@ def serving(core: int | None = None, **env: str) -> Iterator[Server]:
         log_reader.join()
 
 
-def upload(server: Server, path: Path, *, multipart: bool = False) -> tuple[dict, float]:
+def upload(server: Server, path: Path, *, multipart: bool = False, query: str = "") -> tuple[dict, float]:
     """The result, and the seconds from connecting to its last byte."""
     body = ["--form", f"audio=@{path}"] if multipart else ["--request", "POST", "--upload-file", str(path)]
     options = ["--silent", "--show-error", "--fail", "--noproxy", "*", "--write-out", r"\n%{time_total}"]
     reply, seconds = subprocess.check_output(
-        ["curl", *options, *body, f"http://{server.address}/v1/classify"]
+        ["curl", *options, *body, f"http://{server.address}/v1/classify?{query}"]
     ).splitlines()
     return json.loads(reply), float(seconds)

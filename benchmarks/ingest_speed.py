@@ -13,10 +13,10 @@ import shutil
 import subprocess
 import sys
 import time
-from datetime import datetime, timedelta
 from pathlib import Path
 
 from http_harness import OTOLITH, write_recording
+from suite.inputs import link_hourly
 
 BARE = """
 import sys, time
@@ -33,10 +33,7 @@ print(time.perf_counter() - started, time.process_time() - cpu_started)
 
 def prepare(folder: Path, kind: str, seconds: int, count: int) -> None:
     (folder / kind).mkdir(parents=True)
-    original = write_recording(folder / f"{kind}.wav", seconds)
-    for hour in range(count):
-        start = datetime(2024, 1, 1) + timedelta(hours=hour)
-        (folder / kind / f"{start:%Y%m%dT%H%M%SZ}.wav").hardlink_to(original)
+    link_hourly(write_recording(folder / f"{kind}.wav", seconds), folder / kind, count)
 
 
 def on_cores(cores: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Time and peak memory of every export and the report, on a year of rows.
+"""Time and peak memory of every export and the report on one core, on a year of rows.
 
 python benchmarks/store_scale.py prepare FOLDER [--days 365]
 python benchmarks/store_scale.py run FOLDER [--only csv report ...]
@@ -9,9 +9,6 @@ draws are hard links to one file.
 """
 
 import argparse
-import os
-import subprocess
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -25,6 +22,7 @@ from otolith.ingest.parts import Flags, Record, Rows, encode_part
 from otolith.ingest.sources import Recording
 from otolith.ingest.store import Store, part_name
 from otolith.ingest.timing import place
+from suite.measure import run_command
 
 FILE_S, ROWS = 1200, 400
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -52,10 +50,10 @@ def invent_scores(rng: np.random.Generator, start: datetime, classes: int) -> np
     return scores.round(6)
 
 
-def prepare(folder: Path, days: int) -> None:
+def prepare(folder: Path, days: int, seed: int = 0) -> None:
     (folder / "audio").mkdir(parents=True)
-    audio, store = write_recording(folder / "audio.wav", FILE_S), Store.create(folder / "store")
-    bundle, rng = load_bundle("soundscape"), np.random.default_rng(0)
+    audio, store = write_recording(folder / "audio.wav", FILE_S, seed=seed), Store.create(folder / "store")
+    bundle, rng = load_bundle("soundscape"), np.random.default_rng(seed)
     deployment = Deployment(name="year", site="Invented", latitude=38.4, longitude=-9.1, skip_s=3)
     store.add_card(bundle.name, bundle.card)
     store.add_deployment(deployment, str(folder / "audio"))
@@ -76,16 +74,15 @@ def prepare(folder: Path, days: int) -> None:
 
 def run(folder: Path, names: list[str]) -> None:
     rows = ROWS * len(list((folder / "store" / "segments").iterdir()))
-    print(f"{rows:,} rows\n\n| Command | Elapsed (s) | CPU (s) | Peak memory (MB) | Output (MB) |")
-    print("| --- " * 5 + "|")
+    print(f"{rows:,} rows\n\n| Command | Elapsed (s) | Peak memory (MB) | Output (MB) |")
+    print("| --- " * 4 + "|")
     for name in names:
-        out, started = folder / f"{name}.{'html' if name == 'report' else 'out'}", time.perf_counter()
-        process = subprocess.Popen([*OTOLITH, *COMMANDS[name].split(), folder / "store", "--out", out])
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert process.returncode == 0
-        seconds = f"{time.perf_counter() - started:.1f} | {usage.ru_utime + usage.ru_stime:.1f}"
-        sizes = f"{usage.ru_maxrss * 1024 / 1e6:.0f} | {out.stat().st_size / 1e6:.1f}"
-        print(f"| {name} | {seconds} | {sizes} |", flush=True)
+        out = folder / f"{name}.{'html' if name == 'report' else 'out'}"
+        took = run_command([*OTOLITH, *COMMANDS[name].split(), folder / "store", "--out", out])
+        print(
+            f"| {name} | {took.seconds:.1f} | {took.peak_mb:.0f} | {out.stat().st_size / 1e6:.1f} |",
+            flush=True,
+        )
 
 
 def main() -> None:
