@@ -37,7 +37,7 @@ SIZE_OPTIONS = {
     "days": "the store's",
     "windows": "a labelling round's corpus",
 }
-FILL_S = 0.5
+USUAL_REPEATS = Repeats(3, fill_s=0.5, enough_s=2.0)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list", action="store_true", help="name the rows, and measure nothing")
     parser.add_argument("--inputs", type=Path, metavar="DIR", help="keep prepared inputs here between runs")
     parser.add_argument("--seed", type=int, default=2718, help="for the simulated inputs")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs after the warm-up, at least")
+    parser.add_argument("--repeats", type=int, help="timed runs at least; by default 3, or 2 if slow")
     parser.add_argument("--bundle", type=Path, help="a trained CMLC for the paper-cmlc rows")
     parser.add_argument("--no-peers", action="store_true", help="measure only Otolith's side")
     parser.add_argument(
@@ -92,7 +92,9 @@ def main() -> None:
     options = parse_arguments()
     given = {name: value for name in SIZE_OPTIONS if (value := getattr(options, name))}
     sizes = replace(SMOKE if options.smoke else Sizes(), **given)
-    repeats = Repeats(1) if options.smoke else Repeats(options.repeats, FILL_S)
+    repeats = Repeats(1) if options.smoke else USUAL_REPEATS
+    if options.repeats:
+        repeats = Repeats(options.repeats, repeats.fill_s)
     with tempfile.TemporaryDirectory(prefix="otolith-bench-") as folder:
         scratch = Path(folder)
         inputs = (options.inputs or scratch / "inputs").resolve()

@@ -27,7 +27,7 @@ EMBEDDERS = {  # a row's name: what it is, and its options
     "birdnet-low": ("BirdNET at 50-1000 Hz", ("--embedder", "birdnet={birdnet}", *LOW_BAND)),
 }
 BY_DEFAULT = ("builtin", "low", "birdnet")
-INDEX_SHARE, SERVE_SHARE = 4, 10  # how many times shorter than an upload their recordings are
+INDEX_SHARE, SERVE_SHARE = 2, 10  # how many times shorter than an upload their recordings are
 DIMENSION = 1536
 TARGET_EVERY = 200  # in an invented corpus, the windows that hold the sound
 LABELS_PER_ROUND, BACKGROUND_ROWS, BACKGROUND_WEIGHT = 20, 1000, 0.02
@@ -122,7 +122,7 @@ def labelling(bench: Bench, prepare: Callable[[Path], Job]) -> Measure:
         f"project-{windows}", partial(build, windows=windows, dimension=DIMENSION, seed=bench.seed)
     )
     shutil.copytree(kept, project)
-    return warm_calls(Repeats(2 * bench.repeats.least), prepare, project)
+    return warm_calls(Repeats(2 * bench.repeats.count), prepare, project)
 
 
 def _rounds(project: Path) -> Job:

@@ -42,7 +42,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     for name, (command, query, gives) in OUTPUTS.items():
         yield Row(
             name,
-            f"`otolith {command}`: {bench.sizes.days} days of segments",
+            f"`otolith {command}`: a {bench.sizes.days}-day store",
             partial(output, bench, command),
             [Peer(f"A DuckDB script: {gives}", partial(duckdb_script, bench, query))],
             "The store's scores are invented. Both sides of an export or a report include starting up.",

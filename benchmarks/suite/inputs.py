@@ -22,10 +22,10 @@ class Sizes:
     seconds: int = 1200
     scenes: int = 60
     short_files: int = 300
-    days: int = 30
+    days: int = 14
     windows: int = 100_000
-    peer_segments: int = 40
-    slow_peer_segments: int = 6
+    peer_segments: int = 30
+    slow_peer_segments: int = 4
     largest_batch: int = 32
 
 

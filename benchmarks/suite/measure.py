@@ -1,5 +1,6 @@
 """Time and peak memory of one side of a row, in a process of its own on one core. It needs Linux."""
 
+import math
 import multiprocessing
 import os
 import re
@@ -41,16 +42,22 @@ class Measure:
 
 @dataclass(frozen=True)
 class Repeats:
-    """Quick calls are repeated beyond `least` until they add up to `fill_s`, as they vary the most."""
+    """Quick calls vary the most, so they are repeated beyond `count` until they add up to `fill_s`.
 
-    least: int
+    Slow ones stop at two once they add up to `enough_s`.
+    """
+
+    count: int
     fill_s: float = 0.0
+    enough_s: float = math.inf
 
     def median_s(self, timed: Callable[[], float]) -> float:
         times_s: list[float] = []
         started = perf_counter()
-        while len(times_s) < self.least or perf_counter() - started < self.fill_s:
+        while len(times_s) < self.count or perf_counter() - started < self.fill_s:
             times_s.append(timed())
+            if len(times_s) >= 2 and sum(times_s) >= self.enough_s:
+                break
         return median(times_s)
 
 
@@ -86,13 +93,16 @@ def _call_repeatedly(repeats: Repeats, prepare: Callable[..., Job], arguments: t
 def cold_starts(repeats: Repeats, command: Callable[[Path], Sequence[object]]) -> Measure:
     """Time a whole command, which is given an empty folder. A first run fills the page cache."""
 
-    def run() -> Measure:
-        with tempfile.TemporaryDirectory() as folder:
-            return run_command(command(Path(folder)))
+    runs: list[Measure] = []
 
-    run()
-    runs = [run() for _ in range(repeats.least)]
-    return Measure(median(each.seconds for each in runs), median(each.peak_mb for each in runs))
+    def run_s() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            runs.append(run_command(command(Path(folder))))
+        return runs[-1].seconds
+
+    run_s()
+    seconds = repeats.median_s(run_s)
+    return Measure(seconds, median(each.peak_mb for each in runs[1:]))
 
 
 def run_command(command: Sequence[object]) -> Measure:

@@ -16,7 +16,8 @@ COLUMNS = (
 )
 MEAN_SCORE_TOLERANCE = 0.02  # a mean, as int8 or OpenVINO's bfloat16 may move the odd score much further
 LEGEND = (
-    "Times are medians after a warm-up, on one core. Times faster is the peer's time over Otolith's. "
+    "Times are medians after a warm-up, on one core; unless `--repeats` is given, slow sides run only twice. "
+    "Times faster is the peer's time over Otolith's. "
     "A time marked * was measured on part of the work (the first segments, or one file) and scaled; its "
     "memory is that of the part. Scores differ by is the largest difference on the same weights."
 )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from suite.inputs import WINDOW_S, Audio, Bench
-from suite.measure import Job, Measure, Repeats, warm_calls
+from suite.measure import Job, Measure, warm_calls
 from suite.models import CLASSES, scene_features
 from suite.table import Peer, Row, times_faster
 
@@ -97,7 +97,7 @@ def _caching_with_librosa(table: Path, mel: dict[str, Any]) -> Job:
 
 
 def step(bench: Bench, prepare: Callable[..., Job], system: str, size: int) -> Measure:
-    return warm_calls(Repeats(bench.repeats.least), prepare, system, bench.scenes()[:size], bench.seed)
+    return warm_calls(bench.repeats, prepare, system, bench.scenes()[:size], bench.seed)
 
 
 def _set_up(system: Any, scenes: list[Path], seed: int) -> tuple[Any, list[Any], Any, Any]:
