@@ -121,7 +121,7 @@ class StockPipeline:
         length, hop, rows = round(window_s * rate), round((hop_s or window_s) * rate), []
         for start in range(0, channels.shape[1] - length + 1, hop):
             for window in channels[:, start : start + length]:
-                features = self.compress(self.power(window), self.spec, min(rate, recorded_rate) / 2)
+                features = self.compress(self.power(window), self.spec, recorded_rate / 2)
                 rows.append(self.network(features[None].astype(np.float32, copy=False))[0])
         return np.array(rows)
 
