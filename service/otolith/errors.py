@@ -41,7 +41,9 @@ class OtolithError(Exception):
         self.cause = cause
 
 
-def describe(error: "ValidationError | RequestValidationError") -> str:
+def describe(error: "ValidationError | RequestValidationError", *, within: str = "") -> str:
     """Pydantic's findings on one line."""
-    findings = ([".".join(map(str, item["loc"])), item["msg"]] for item in error.errors())
+    findings = (
+        [".".join([within, *map(str, item["loc"])]).strip("."), item["msg"]] for item in error.errors()
+    )
     return "; ".join(": ".join(filter(None, parts)) for parts in findings).replace("Value error, ", "")

@@ -10,6 +10,7 @@ from itertools import islice, pairwise, repeat
 import numpy as np
 import onnxruntime
 import pytest
+import scipy.fft
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -233,3 +234,26 @@ def test_asking_for_cuda_without_getting_it_is_an_error(bundle, monkeypatch, lis
     assert Classifier(bundle, device="auto").device == "cpu"
     with pytest.raises(OtolithError, match="could not start CUDA" if listed else "onnxruntime-gpu"):
         Classifier(bundle, device="cuda")
+
+
+@pytest.mark.parametrize(("hop_s", "share"), [(0.512, 0.25), (0.1, 0.5), (1, 1)])
+@pytest.mark.parametrize("offset", [0.002, 0.3])
+def test_overlapping_windows_share_frames_and_no_score_changes(monkeypatch, hop_s, share, offset):
+    transformed, rfft = [], scipy.fft.rfft
+    shipped, rate = Classifier(threads=1), 96_000
+    audio = (
+        np.column_stack([scene("l.hb.lh.l", rate, 8.3), scene(".h..b..l.", rate, 8.3, seed=1)]) / 9 + offset
+    )
+    monkeypatch.setattr(
+        scipy.fft, "rfft", lambda x, **options: transformed.append(len(x)) or rfft(x, **options)
+    )
+    rows = shipped.classify(audio, sample_rate=rate, hop_s=hop_s).segments
+    monkeypatch.undo()
+    starts = [min(round(row.start_s * rate), len(audio) - 3 * rate) for row in rows]
+    windows = [
+        (audio[at : at + 3 * rate, row.channel - 1], rate / 2) for at, row in zip(starts, rows, strict=True)
+    ]
+    np.testing.assert_allclose([row.scores for row in rows], shipped.score_windows(windows), atol=6e-7)
+    if offset < 0.1:  # a larger one is taken off each window before the FFT
+        assert sum(transformed) <= 288 * (share * (len(rows) - 4) + 4)
+    assert Classifier(threads=2).classify(audio, sample_rate=rate, hop_s=hop_s).segments == rows

@@ -1,4 +1,4 @@
-"""An HTTP/1.1 connection, with two safeguards that uvicorn lacks.
+"""An HTTP/1.1 connection, with safeguards that uvicorn lacks, and a shorter way for large bodies.
 
 It builds on h11, since httptools refuses an upload that offers to upgrade to HTTP/2, as Java's client does.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import h11
+from h11._readers import ContentLengthReader
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 LINGER_S, LINGER_QUIET_S = 10, 4
@@ -31,7 +32,8 @@ class Connection(H11Protocol):
     def data_received(self, data: bytes) -> None:
         if self._linger_until is not None:
             return self._abort_in(min(LINGER_QUIET_S, self._linger_until - self.loop.time()))
-        super().data_received(data)
+        if not self._pass_on(data):
+            super().data_received(data)
         if self._linger_until is None and not self._socket.is_closing():
             in_request = self.cycle is not None and not self.cycle.response_complete
             self._abort_in(None if in_request else self.timeout_keep_alive)
@@ -46,6 +48,23 @@ class Connection(H11Protocol):
             super().send_400_response(msg)
         else:
             self._socket.abort()
+
+    def _pass_on(self, data: bytes) -> bool:
+        """The middle of a body of known length needs no parsing. h11 and uvicorn would copy it four times."""
+        reader, cycle = self.conn._reader, self.cycle
+        if (
+            not isinstance(reader, ContentLengthReader)
+            or reader._remaining <= len(data)
+            or self.conn._receive_buffer
+        ):
+            return False
+        reader._remaining -= len(data)
+        self._unset_keepalive_if_required()
+        if not cycle.response_complete:
+            cycle.body = cycle.body + data if cycle.body else data  # type: ignore[assignment]
+            self.flow.pause_reading()  # until the application asks for more
+            cycle.message_event.set()
+        return True
 
     def _close(self) -> None:
         if self._socket.is_closing() or self._linger_until is not None:

@@ -29,9 +29,9 @@ class Cutter:
     def give(self, pieces: list[bytes], *, last: bool) -> None:
         self._windows, self.has_more = self._cut(pieces, last=last), True
 
-    def step(self) -> list[Window]:
+    def step(self, room: int) -> list[Window]:
         self._step_end = perf_counter() + STEP_S
-        return self._analysis.next_batch(iter(self._windows.__next__, None))
+        return self._analysis.next_batch(iter(self._windows.__next__, None), room)
 
     def _cut(self, pieces: list[bytes], *, last: bool) -> Iterator[Window | None]:
         """None ends a step. With a long hop, hours of FLAC could lie between two windows."""

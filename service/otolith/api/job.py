@@ -17,6 +17,7 @@ from otolith.api.reception import for_client, receiving, reserve_spool
 from otolith.api.schemas import ClassifyQuery
 from otolith.api.upload import READ_AHEAD_BYTES, Upload
 from otolith.audio.decoder import Decoder
+from otolith.audio.segments import Window
 from otolith.errors import OtolithError
 from otolith.inference.analysis import Analysis
 from otolith.inference.results import Segment
@@ -95,8 +96,9 @@ class Job:
             metrics.short_reply.labels(model.name).observe(perf_counter() - self.upload.last_arrival)
 
     async def _rows(self, ticket: Ticket) -> AsyncGenerator[list[Segment], None]:
-        engine, upload, cutter = self.engine, self.upload, self._cutter
+        engine, upload, cutter, size = self.engine, self.upload, self._cutter, self.analysis.batch_size
         scoring: deque[asyncio.Future[list[Segment]]] = deque()
+        batch: list[Window] = []
         last = False
 
         async def oldest() -> list[Segment]:
@@ -104,31 +106,39 @@ class Job:
             scoring.popleft()
             return rows
 
+        def score_batch() -> None:
+            nonlocal batch
+            if batch:
+                self._segments += len(batch)
+                scoring.append(engine.score(self.analysis, batch, long=self._is_long))
+            batch = []
+
         try:
             while not last:
                 cutter.give(await upload.take(), last=(last := upload.ended))
                 self.decoder.name = self.filename
                 while cutter.has_more:
                     upload.raise_if_failed()
-                    batch = await engine.run(cutter.step, long=self._is_long)
+                    batch += await engine.run(cutter.step, size - len(batch), long=self._is_long)
                     was_accepted = self._is_accepted
                     self._account(ticket, windows=len(batch) * (len(scoring) + 1))
-                    if batch:
-                        self._segments += len(batch)
-                        scoring.append(engine.score(self.analysis, batch, long=self._is_long))
-                    del batch
+                    if len(batch) == size:
+                        score_batch()
                     if self._is_accepted and not was_accepted:
                         yield []
                     # It runs ahead only to fill threads that would be idle.
                     while len(scoring) >= max(1, engine.cpu.threads + 1 - max(1, len(engine.cpu.long))):
                         yield await oldest()
                 # Rows never wait for audio that has not arrived.
-                while scoring and (last or not upload.ready):
+                while (batch or scoring) and (last or not upload.ready):
+                    score_batch()
                     yield await oldest()
-                if not scoring:
+                if not batch and not scoring:
                     self._account(ticket, windows=0)
         except OtolithError:
-            while scoring:  # what came before the failure still counts
+            if self._is_accepted:  # what came before the failure still counts
+                score_batch()
+            while scoring:
                 yield await oldest()
             raise
         finally:

@@ -1,12 +1,14 @@
 """The routes, as a FastAPI app whose `state.engine` is set when the service starts."""
 
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
 from otolith import DEFAULT_MODEL
@@ -16,7 +18,7 @@ from otolith.api.multipart import AUDIO_FIELD
 from otolith.api.problems import problem_response
 from otolith.api.responses import NdjsonResponse, json_response
 from otolith.api.schemas import AFTER_UPLOAD, NDJSON, PROBLEMS, ClassifyQuery, Models, ServedModel
-from otolith.errors import OtolithError
+from otolith.errors import OtolithError, describe
 from otolith.inference.results import Classification
 
 AUDIO = {"type": "string", "format": "binary"}
@@ -39,14 +41,23 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def classify(request: Request, query: Annotated[ClassifyQuery, Query()]) -> Response:
+async def classify(request: Request) -> Response:
     """Label a recording."""
-    for name in request.query_params:
-        if len(request.query_params.getlist(name)) > 1:  # all but the last would be lost
-            raise OtolithError(f"query.{name} is given more than once")
+    query = _parse_query(request.query_params)
     streamed = NDJSON in request.headers.get("accept", "").lower()
     job = Job(request.app.state.engine, request, query, streamed=streamed)
     return NdjsonResponse(job, held=_is_half_duplex(request, job)) if streamed else await json_response(job)
+
+
+def _parse_query(given: QueryParams) -> ClassifyQuery:
+    """FastAPI's own way inspects each field's type anew, which takes a tenth of a short request."""
+    for name in given:
+        if len(given.getlist(name)) > 1:  # all but the last would be lost
+            raise OtolithError(f"query.{name} is given more than once")
+    try:
+        return ClassifyQuery.model_validate(dict(given))
+    except ValidationError as error:
+        raise OtolithError(describe(error, within="query")) from None
 
 
 def _is_half_duplex(request: Request, job: Job) -> bool:
@@ -89,7 +100,12 @@ def create_app() -> FastAPI:
         exception_handlers=dict.fromkeys([OtolithError, RequestValidationError, HTTPException], on_error),
         generate_unique_id_function=lambda route: route.name,
     )
-    body = {"requestBody": AUDIO_BODY}
+    fields = ClassifyQuery.model_json_schema()["properties"]
+    parameters = [
+        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+        for name, schema in fields.items()
+    ]
+    body = {"requestBody": AUDIO_BODY, "parameters": parameters}
     app.post("/v1/classify", response_model=Classification, responses=RESPONSES, openapi_extra=body)(classify)
     app.get("/v1/models", responses=PROBLEMS)(models)
     app.get("/metrics", response_class=PlainTextResponse, responses=PROBLEMS)(metrics)

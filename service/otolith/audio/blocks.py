@@ -40,8 +40,7 @@ def to_block(frames: np.ndarray, sample_rate: int) -> Block:
             )
         samples[:] = frames.T
     else:
-        samples[:] = frames.T
-        samples *= 2.0 ** (1 - 8 * frames.itemsize)
+        np.multiply(frames.T, 2.0 ** (1 - 8 * frames.itemsize), out=samples, dtype=np.float32)
         if frames.dtype.kind == "u":
             samples -= 1
     return Block(samples, sample_rate)

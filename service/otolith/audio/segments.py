@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from otolith.audio.blocks import BLOCK_SAMPLES, Block
+from otolith.audio.flags import Flag, level_flags, reaches_full_scale
 from otolith.audio.resample import Resampler
 from otolith.errors import OtolithError
 
@@ -19,10 +20,14 @@ class Window(NamedTuple):
     start_s: float
     end_s: float
     partial: bool
+    position: int
+    """Of the first sample in its channel, at the model's rate."""
     samples: np.ndarray
     """At the model's rate. For a partial segment, the recording's last full window."""
-    recorded: np.ndarray
-    """The same stretch at the recording's own rate."""
+    recorded: list[np.ndarray]
+    """The same stretch at the recording's own rate, in pieces."""
+    flags: list[Flag]
+    """Of its level."""
 
 
 class Tape:
@@ -40,12 +45,16 @@ class Tape:
         self._pieces.append(samples)
 
     def read(self, start: int, end: int) -> np.ndarray:
+        parts = self.pieces(start, end)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def pieces(self, start: int, end: int) -> list[np.ndarray]:
         parts, position = [], self._start
         for piece in self._pieces:
-            if position < end and start < position + len(piece):
+            if max(start, position) < min(end, position + len(piece)):
                 parts.append(piece[max(0, start - position) : end - position])
             position += len(piece)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return parts
 
     def forget_before(self, position: int) -> None:
         while self._pieces and self._start + len(self._pieces[0]) <= position:
@@ -60,9 +69,12 @@ class Track:
         self._resampler = Resampler(from_rate, to_rate) if from_rate != to_rate else None
         self.recorded = Tape()
         self.resampled = Tape() if self._resampler else self.recorded
+        self._loud_until = 0
 
     def append(self, samples: np.ndarray) -> None:
         self.recorded.append(samples)
+        if reaches_full_scale(samples):  # asked now, while they are in the cache
+            self._loud_until = self.recorded.end
         if self._resampler:
             self.resampled.append(self._resampler.feed(samples))
 
@@ -70,12 +82,11 @@ class Track:
         if self._resampler:
             self.resampled.append(self._resampler.finish())
 
-    def read(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
-        """A stretch, given in samples at the model's rate: resampled, and as recorded."""
-        samples = self.resampled.read(start, end)
-        if not self._resampler:
-            return samples, samples
-        return samples, self.recorded.read(self._as_recorded(start), self._as_recorded(end) or 1)
+    def read(self, start: int, end: int) -> tuple[np.ndarray, list[np.ndarray], list[Flag]]:
+        """A stretch, given in samples at the model's rate: resampled, as recorded, and its flags."""
+        samples, first = self.resampled.read(start, end), self._as_recorded(start)
+        recorded = self.recorded.pieces(first, self._as_recorded(end) or 1) if self._resampler else [samples]
+        return samples, recorded, level_flags(*recorded, may_clip=first < self._loud_until)
 
     def forget_before(self, position: int) -> None:
         self.resampled.forget_before(position)
@@ -180,4 +191,4 @@ class Segmenter:
     def _windows(self, first: int, end_s: float, *, partial: bool) -> Iterator[Window]:
         start_s = self._start / self._tracks.sample_rate
         for channel, track in self._tracks.by_channel.items():
-            yield Window(channel, start_s, end_s, partial, *track.read(first, first + self._length))
+            yield Window(channel, start_s, end_s, partial, first, *track.read(first, first + self._length))

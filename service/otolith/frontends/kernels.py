@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 
 @singledispatch
-def either(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`np.where` for a single condition, without its pass over the arrays."""
-    return if_true if condition else if_false
+def stays_within(samples: Any, limit: Any) -> np.bool_:
+    """Whether the samples' range is below the limit. The first few nearly always show that it is not."""
+    return np.ptp(samples[:256]) < limit and np.ptp(samples) < limit
 
 
 @singledispatch

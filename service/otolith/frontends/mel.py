@@ -1,5 +1,6 @@
 """The mel power spectrogram that both PCEN front ends start from."""
 
+from collections.abc import Callable
 from functools import cache, singledispatch
 from typing import Any, Literal, Self
 
@@ -8,11 +9,16 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from otolith.frontends.kernels import either, mirrored
+from otolith.frontends.kernels import mirrored, stays_within
 
-FRAMES_PER_PASS = 48  # few enough that the frames and their spectra stay in a core's cache
-BANDS_PER_BLOCK = 16
+VALUES_PER_PASS = 96 * 2048  # of frames: enough to spread the cost of a call, and still within the cache
+BANDS_PER_BLOCK = 8
+TILE_ROWS = 24  # BLAS rounds a ragged last tile differently, and a frame must not depend on its place
+DC_BINS = 2  # under a periodic Hann window, a constant reaches no other bin
+FAINT = 0.25  # of a DC offset: a smaller range would lose precision beside it in a float32 FFT
 RIPPLE = 1e-5  # of a DC offset: a third of a 16-bit step at full scale
+
+FrameSums = Callable[[np.ndarray, "MelSpectrogram"], np.ndarray]
 
 
 class MelSpectrogram(BaseModel):
@@ -56,14 +62,18 @@ class MelSpectrogram(BaseModel):
         """How many bands are centred below this frequency; never less than one."""
         return 1 + np.searchsorted(self.centres_hz[1:], frequency_hz).item()
 
-    def power(self, samples: np.ndarray) -> np.ndarray:
-        """Mel power, float32 (bands, frames), of mono samples in -1..1 at `sample_rate`."""
+    def power(self, samples: np.ndarray, sums: FrameSums | None = None) -> np.ndarray:
+        """Mel power, float32 (bands, frames), of mono samples in -1..1 at `sample_rate`.
+
+        `sums` stands in for `frame_sums`, where a caller knows some of them already.
+        """
         samples = mirrored(samples.astype(np.float32, copy=False), self.n_fft)
-        if self.remove_dc:
-            offset = samples.mean()
-            # Resampling leaves a ripple on a constant, which a level-free front end would take for sound.
-            samples = samples - either(np.ptp(samples) < RIPPLE * abs(offset), samples, offset)
-        return band_power(samples, self)
+        if not self.remove_dc:
+            return band_power(samples, self, offset=0, sums=sums)
+        offset = samples.mean()
+        power = band_power(samples, self, offset=offset, sums=sums)
+        # Resampling leaves a ripple on a constant, which a level-free front end would take for sound.
+        return power * (1 - stays_within(samples, RIPPLE * abs(offset)).astype(np.float32))
 
     def fill_window(self, power: np.ndarray) -> np.ndarray:
         """Extend a short clip's power to a full window with each band's median.
@@ -80,18 +90,40 @@ class MelSpectrogram(BaseModel):
 
 
 @singledispatch
-def band_power(samples: Any, mel: MelSpectrogram) -> np.ndarray:
-    """Each whole frame's power in each band, (bands, frames). `graph.kernels` has its form for a graph."""
+def band_power(samples: Any, mel: MelSpectrogram, *, offset: float, sums: FrameSums | None) -> np.ndarray:
+    """Each frame's power in each band, (bands, frames), of `samples - offset`.
+
+    The offset comes off after the FFT, which is then the same for every window that holds the frame.
+    `graph.kernels` has this function's form for a graph.
+    """
+    if stays_within(samples, FAINT * abs(offset)):
+        samples, offset, sums = samples - offset, 0, None
+    table = (sums or frame_sums)(samples, mel)
+    power = table[:, : mel.n_mels].T.copy()
+    _, dc_weights = _filter_blocks(mel)
+    constant = np.array([mel.n_fft / 2, 0, -mel.n_fft / 4, 0], np.float32)  # the window's own spectrum
+    power[: len(dc_weights)] += dc_weights @ np.square(table[:, mel.n_mels :] - offset * constant).T
+    return power
+
+
+def frame_sums(samples: np.ndarray, mel: MelSpectrogram) -> np.ndarray:
+    """For each whole frame: its bands' power without the DC bins, then their real and imaginary parts."""
     frames = sliding_window_view(samples, mel.n_fft)[:: mel.hop_length]
-    window, blocks = hann(mel.n_fft), _filter_blocks(mel)
-    power = np.empty((len(frames), mel.n_mels), np.float32)
-    for start in range(0, len(frames), FRAMES_PER_PASS):
-        rows = slice(start, start + FRAMES_PER_PASS)
-        parts = scipy.fft.rfft(frames[rows] * window, overwrite_x=True).view(np.float32)
+    window, (blocks, _) = hann(mel.n_fft), _filter_blocks(mel)
+    n_rows = -(-len(frames) // TILE_ROWS) * TILE_ROWS
+    step = min(n_rows, max(1, VALUES_PER_PASS // mel.n_fft // TILE_ROWS) * TILE_ROWS)
+    sums = np.empty((n_rows, mel.n_mels + 2 * DC_BINS), np.float32)
+    buffer = np.empty((step, mel.n_fft), np.float32)
+    for start in range(0, n_rows, step):
+        rows, given = sums[start : start + step], frames[start : start + step]
+        np.multiply(given, window, out=buffer[: len(given)])
+        buffer[len(given) : len(rows)] = 0
+        parts = scipy.fft.rfft(buffer[: len(rows)]).view(np.float32)
+        rows[:, mel.n_mels :] = parts[:, : 2 * DC_BINS]
         np.square(parts, out=parts)
         for bands, columns, weights in blocks:
-            np.matmul(parts[:, columns], weights, out=power[rows, bands])
-    return np.ascontiguousarray(power.T)
+            np.matmul(parts[:, columns], weights, out=rows[:, bands])
+    return sums[: len(frames)]
 
 
 def band_medians(power: np.ndarray) -> np.ndarray:
@@ -128,13 +160,19 @@ def hann(length: int) -> np.ndarray:
 
 
 @cache
-def _filter_blocks(mel: MelSpectrogram) -> list[tuple[slice, slice, np.ndarray]]:
-    """The filter bank's non-zero blocks, for spectra whose real and imaginary parts alternate."""
+def _filter_blocks(mel: MelSpectrogram) -> tuple[list[tuple[slice, slice, np.ndarray]], np.ndarray]:
+    """The filter bank's non-zero blocks, and apart from them its weights for the DC bins.
+
+    They are for spectra whose real and imaginary parts alternate.
+    """
     bank = np.repeat(filter_bank(mel), 2, axis=1)
+    reached = np.flatnonzero(bank[:, : 2 * DC_BINS].any(axis=1))
+    dc_weights = bank[: reached.max(initial=0) + 1, : 2 * DC_BINS].copy()
+    bank[:, : 2 * DC_BINS] = 0
     blocks = []
     for start in range(0, mel.n_mels, BANDS_PER_BLOCK):
-        bands = slice(start, start + BANDS_PER_BLOCK)
+        bands = slice(start, min(start + BANDS_PER_BLOCK, mel.n_mels))
         used = np.flatnonzero(bank[bands].any(axis=0))
         columns = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
         blocks.append((bands, columns, np.ascontiguousarray(bank[bands, columns].T)))
-    return blocks
+    return blocks, dc_weights

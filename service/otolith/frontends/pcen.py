@@ -7,9 +7,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from otolith.frontends.mel import MelSpectrogram, band_medians
+from otolith.frontends.mel import FrameSums, MelSpectrogram, band_medians
 
 SMALLEST_POWER = 1e-30
+SMOOTHED_FRAMES = 48  # at a time: a product over them all would cost the square of their number
 
 
 class MelShaped(BaseModel):
@@ -37,12 +38,14 @@ class MelShaped(BaseModel):
 class MelFrontEnd(MelShaped):
     """Mel power, then a compression. Training mixes and augments sounds between the two."""
 
-    def features(self, samples: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
+    def features(
+        self, samples: np.ndarray, *, bandwidth_hz: float, sums: FrameSums | None = None
+    ) -> np.ndarray:
         """Float32 features of up to one window of mono samples, in -1..1 at `sample_rate`.
 
         `bandwidth_hz` is half the rate at which the audio was recorded.
         """
-        return self.compress(self.mel.fill_window(self.mel.power(samples)), bandwidth_hz=bandwidth_hz)
+        return self.compress(self.mel.fill_window(self.mel.power(samples, sums)), bandwidth_hz=bandwidth_hz)
 
     @abstractmethod
     def compress(self, power: np.ndarray, *, bandwidth_hz: float) -> np.ndarray:
@@ -125,7 +128,13 @@ def pcen(
 
 def smooth(energy: np.ndarray, *, initial: np.ndarray, smoothing: float) -> np.ndarray:
     """M[t] = smoothing * M[t-1] + (1 - smoothing) * E[t] along each band, from M[-1] = `initial`."""
-    return np.concatenate([initial, energy], axis=1) @ _smoother(smoothing, energy.shape[1])
+    parts, state = [], initial
+    for start in range(0, energy.shape[1], SMOOTHED_FRAMES):
+        count = min(SMOOTHED_FRAMES, energy.shape[1] - start)
+        inputs = np.concatenate([state, energy[:, start : start + count]], axis=1)
+        parts.append(inputs @ _smoother(smoothing, count))
+        state = parts[-1][:, count - 1 : count]
+    return np.concatenate(parts, axis=1)
 
 
 @cache

@@ -2,14 +2,19 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import IO
 
 from otolith.audio.clocks import NO_TIME, Clock, read_clock
-from otolith.audio.flags import Flag, level_flags
+from otolith.audio.flags import Flag
 from otolith.audio.segments import Segmenter, Tracks, Window
+from otolith.frontends.mel import FrameSums
+from otolith.frontends.overlap import SharedFrames, can_share
+from otolith.frontends.pcen import MelFrontEnd
 from otolith.inference.card import Card
 from otolith.inference.model import Model, Scored
 from otolith.inference.options import Options, resolve_thresholds
@@ -38,12 +43,12 @@ class Analysis:
         frontend = model.card.frontend
         self.model, self.batch_size = model, batch_size
         self.tracks = Tracks(frontend.sample_rate, options.channel)
-        hop_samples = (
-            round(options.hop_s * frontend.sample_rate) if options.hop_s else frontend.window_samples
-        )
+        hop_samples = max(1, round((options.hop_s or model.card.window_s) * frontend.sample_rate))
         self.segmenter = Segmenter(
-            self.tracks, window_samples=frontend.window_samples, hop_samples=max(1, hop_samples)
+            self.tracks, window_samples=frontend.window_samples, hop_samples=hop_samples
         )
+        self._shares = isinstance(frontend, MelFrontEnd) and can_share(frontend.mel, hop_samples)
+        self._frames: defaultdict[int, SharedFrames] = defaultdict(SharedFrames)
         self._thresholds = resolve_thresholds(options.threshold, model.card)
         self._given_start = options.start_time
         self.set_clock(Clock())
@@ -64,15 +69,18 @@ class Analysis:
         if name and self.clock.note != NO_TIME:
             self._clock_note = self.clock.note
 
-    def next_batch(self, windows: Iterator[Window]) -> list[Window]:
+    def next_batch(self, windows: Iterator[Window], room: int | None = None) -> list[Window]:
         """Decoding is lazy, so this is where it happens. A batch that is not full is the last."""
         started = perf_counter()
-        batch = list(islice(windows, self.batch_size))
+        batch = list(islice(windows, room or self.batch_size))
         self._decode_s += perf_counter() - started
         return batch
 
     def score(self, batch: list[Window]) -> list[Segment]:
         return score_together([(self, batch)])[0]
+
+    def sharing(self, window: Window) -> FrameSums | None:
+        return partial(self._frames[window.channel].sums, window.position) if self._shares else None
 
     def rows(self, batch: list[Window], scored: Scored) -> list[Segment]:
         with self._lock:
@@ -130,14 +138,15 @@ class Analysis:
                 None if score is None else 1 if score >= threshold else 0
                 for score, threshold in zip(scores, self._thresholds, strict=True)
             ],
-            flags=flags + level_flags(window.recorded),
+            flags=flags + window.flags,
         )
 
 
 def score_together(parts: Sequence[tuple[Analysis, list[Window]]]) -> list[list[Segment]]:
     """The rows of several recordings' windows, from one run of their model. They share its time by size."""
     windows = [(window.samples, analysis.bandwidth_hz) for analysis, batch in parts for window in batch]
-    scores, frontend_s, inference_s = parts[0][0].model.score(windows)
+    sharing = [analysis.sharing(window) for analysis, batch in parts for window in batch]
+    scores, frontend_s, inference_s = parts[0][0].model.score(windows, sharing)
     rows = []
     for analysis, batch in parts:
         share, own, scores = len(batch) / len(windows), scores[: len(batch)], scores[len(batch) :]

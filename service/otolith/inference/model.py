@@ -13,7 +13,7 @@ from otolith.frontends import Waveform
 from otolith.inference import Device
 from otolith.inference.bundle import Bundle, corrupt
 from otolith.inference.card import GRAPH_INPUT, GRAPH_OUTPUT
-from otolith.inference.pipelines import JoinedPipeline, SplitPipeline, Windows, probe_windows
+from otolith.inference.pipelines import JoinedPipeline, Sharing, SplitPipeline, Windows, probe_windows
 from otolith.inference.sessions import GPU_INSTALL, device_of, open_network
 
 CUDA_BATCH_SIZE = 32
@@ -43,7 +43,7 @@ class Model:
         """Which classes a bandwidth cannot carry: (classes,), or (windows, classes) for several."""
         return np.asarray(bandwidth_hz)[..., None] < self.card.min_bandwidth_hz
 
-    def score(self, windows: Windows) -> Scored:
+    def score(self, windows: Windows, sharing: Sharing = ()) -> Scored:
         """Scores (windows, classes) for (samples, bandwidth_hz) pairs; NaN where a class cannot be heard."""
         if not windows:  # an empty batch would make onnxruntime abort the process
             return Scored(np.empty((0, len(self.card.classes)), np.float32), 0.0, 0.0)
@@ -52,7 +52,7 @@ class Model:
         for samples, _ in windows:
             if samples.ndim != 1 or not 0 < len(samples) <= longest:
                 raise OtolithError(f"a window must be 1 to {longest} mono samples, not {samples.shape}")
-        inputs = self.pipeline.prepare(windows)
+        inputs = self.pipeline.prepare(windows, sharing)
         prepared = perf_counter()
         scores = self.pipeline.run(inputs)
         if not np.isfinite(scores).all():  # it would pass for a class that cannot be heard

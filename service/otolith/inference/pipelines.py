@@ -1,6 +1,7 @@
 """The two ways from windows to scores: with the front end in NumPy, or inside the ONNX graph."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import onnxruntime
@@ -8,6 +9,7 @@ import onnxruntime
 from otolith.errors import OtolithError
 from otolith.frontends import FrontEnd
 from otolith.frontends.graph.inputs import FAULTS, feed
+from otolith.frontends.mel import FrameSums
 from otolith.inference import Device
 from otolith.inference.bundle import Bundle
 from otolith.inference.card import GRAPH_INPUT, GRAPH_OUTPUT
@@ -18,6 +20,8 @@ FEATURE_TOLERANCE = 0.05  # on the probe windows; float32 rounding alone reaches
 
 Windows = Sequence[tuple[np.ndarray, float]]
 """Pairs of mono samples and bandwidth_hz."""
+Sharing = Sequence[FrameSums | None]
+"""For each window of a mel front end, where its frames may be known. It can be empty."""
 Inputs = dict[str, np.ndarray]
 
 
@@ -27,8 +31,8 @@ class SplitPipeline:
     def __init__(self, frontend: FrontEnd, session: onnxruntime.InferenceSession) -> None:
         self._frontend, self._session = frontend, session
 
-    def prepare(self, windows: Windows) -> Inputs:
-        features = _numpy_features(self._frontend, windows)
+    def prepare(self, windows: Windows, sharing: Sharing = ()) -> Inputs:
+        features = _numpy_features(self._frontend, windows, sharing)
         _check_finite(features)
         return {GRAPH_INPUT: features}
 
@@ -52,7 +56,7 @@ class JoinedPipeline:
         if not difference <= FEATURE_TOLERANCE:
             raise RuntimeError(f"the graph's features differ from NumPy's by {difference:.2g}")
 
-    def prepare(self, windows: Windows) -> Inputs:
+    def prepare(self, windows: Windows, sharing: Sharing = ()) -> Inputs:
         with np.errstate(over="ignore"):
             return feed(self._frontend, windows)
 
@@ -73,11 +77,12 @@ def probe_windows(frontend: FrontEnd) -> Windows:
     return [(samples.astype(np.float32), rate / 2), (samples[length // 2 :].astype(np.float32), rate / 4)]
 
 
-def _numpy_features(frontend: FrontEnd, windows: Windows) -> np.ndarray:
+def _numpy_features(frontend: FrontEnd, windows: Windows, sharing: Sharing = ()) -> np.ndarray:
     features = np.empty((len(windows), *frontend.shape), np.float32)
     with single_threaded_blas, np.errstate(over="ignore", invalid="ignore"):
-        for row, (samples, bandwidth_hz) in zip(features, windows, strict=True):
-            row[:] = frontend.features(samples, bandwidth_hz=bandwidth_hz)
+        for row, (samples, bandwidth_hz), sums in zip_longest(features, windows, sharing):
+            shared = {"sums": sums} if sums else {}
+            row[:] = frontend.features(samples, bandwidth_hz=bandwidth_hz, **shared)
     return features
 
 

@@ -74,7 +74,7 @@ class SingleThreadedBlas:
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._inside:
+            if not self._inside and any(each.num_threads != 1 for each in self._libraries.lib_controllers):
                 keeper = self._limit.enter_context(ThreadPoolExecutor(1, "otolith-blas"))
                 limit = ExitStack()
                 self._limit.callback(keeper.submit, limit.close)

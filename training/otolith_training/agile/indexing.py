@@ -8,7 +8,6 @@ from functools import cache, partial
 import numpy as np
 
 from otolith.audio.decoder import Decoder
-from otolith.audio.flags import level_flags
 from otolith.audio.segments import Segmenter, Tracks, Window
 from otolith.errors import OtolithError
 from otolith.inference.workers import single_threaded_blas
@@ -90,11 +89,11 @@ def embed_recording(embedder_name: str, band: Band, key: str, root: str, recordi
         for windows in segmenter.feed(decoder.read(file)), segmenter.finish():
             for window in windows:
                 check_audible(band, tracks.recorded_rate)
-                if "silent" in level_flags(window.recorded):
+                if "silent" in window.flags:
                     silent += 1
                 elif not _is_scrap(window, embedder.window_s):
                     span = heard_span(window.start_s, window.end_s, embedder.window_s)
-                    places.append((window.channel, *span, zlib.crc32(window.recorded.tobytes())))
+                    places.append((window.channel, *span, zlib.crc32(np.concatenate(window.recorded).data)))
                     embedding = embedder.embed_windows([(window.samples, tracks.recorded_rate / 2)])
                     vectors.append(embedding.astype(VECTOR))
     warnings = decoder.warnings + ([f"{silent} silent window(s) were left out"] if silent else [])

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from otolith.frontends.graph.array import Traced, where
-from otolith.frontends.kernels import either, magnitudes, mirrored
+from otolith.frontends.graph.array import Traced
+from otolith.frontends.kernels import magnitudes, mirrored, stays_within
 from otolith.frontends.mel import MelSpectrogram, band_power, filter_bank, hann
 
 
-@either.register(Traced)
-def _either(condition: Traced, if_true: Traced, if_false: Traced) -> Traced:
-    return where(condition, if_true, if_false, if_true.dtype)
+@stays_within.register(Traced)
+def _stays_within(samples: Any, limit: Any) -> Any:
+    return np.ptp(samples) < limit
 
 
 @mirrored.register(Traced)
@@ -29,8 +29,8 @@ def _magnitudes(samples: Traced, window: np.ndarray, hop: int) -> Any:
 
 
 @band_power.register(Traced)
-def _band_power(samples: Traced, mel: MelSpectrogram) -> Any:
-    return (_power_spectra(samples, hann(mel.n_fft), mel.hop_length) @ filter_bank(mel).T).T
+def _band_power(samples: Traced, mel: MelSpectrogram, *, offset: Any, **_: Any) -> Any:
+    return (_power_spectra(samples - offset, hann(mel.n_fft), mel.hop_length) @ filter_bank(mel).T).T
 
 
 def _power_spectra(samples: Traced, window: np.ndarray, hop: int) -> Any:
