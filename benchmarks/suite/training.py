@@ -15,8 +15,7 @@ from suite.measure import Job, Measure, warm_calls
 from suite.models import CLASSES, scene_features
 from suite.table import Peer, Row, times_faster
 
-# Below the recipe's 16, the paper's systems fit the time allowed, and BR fits in memory with plain layers.
-BATCH_SIZES = {"compact": 32, "cmlc": 8, "br": 4, "hps": 8, "nddr": 4}
+BATCH_SIZES = {"compact": 32, "cmlc": 16, "br": 16, "hps": 16, "nddr": 16}  # the default recipe's
 LEARNING_RATE = 1e-3
 LONG_SHARE = 4  # how many times shorter than an upload the cached recording is
 

@@ -77,6 +77,19 @@ def test_bfloat16_gradients_point_the_way_of_exact_ones():
     assert torch.cosine_similarity(*(gradient.flatten() for gradient in gradients), dim=0) > 0.99
 
 
+def test_bfloat16_products_keep_the_recurrence_close_over_a_whole_window():
+    torch.manual_seed(0)
+    layer, inputs = without_dropout(GruLayer(64, 32, branches=2)), torch.randn(2, 4, 280, 64)
+    outcomes = []
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            outputs = layer(inputs)
+        outcomes.append([outputs, *torch.autograd.grad(outputs.square().mean(), list(layer.parameters()))])
+    for exact, mixed in zip(*outcomes, strict=True):
+        assert mixed.dtype == torch.float32
+        assert 0 < (mixed - exact).norm() < 0.02 * exact.norm()
+
+
 @BOTH_WAYS
 def test_block_drops_a_quarter_of_its_outputs_and_scales_the_rest(layers):
     torch.manual_seed(0)

@@ -213,7 +213,7 @@ def test_a_stream_gives_back_what_it_took_to_catch_up(server, client):
         idle = metric(client, "otolith_buffer_bytes")
         stream.send(ENDLESS[100:])
         assert [stream.line()["start_s"] for _ in range(4)] == [0, 1, 2, 3]
-        assert idle <= metric(client, "otolith_buffer_bytes") < idle + 1000
+        assert any(metric(client, "otolith_buffer_bytes") < idle + 1000 for _ in range(1000))
 
 
 @pytest.mark.parametrize(

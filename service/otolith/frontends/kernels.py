@@ -4,7 +4,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-import scipy.fft
+import scipy  # its fft module is slow to import, and loads on first use
 from numpy.lib.stride_tricks import sliding_window_view
 
 

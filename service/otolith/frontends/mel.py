@@ -5,7 +5,7 @@ from functools import cache, singledispatch
 from typing import Any, Literal, Self
 
 import numpy as np
-import scipy.fft
+import scipy  # its fft module is slow to import, and loads on first use
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-import scipy.fft
+import scipy  # its fft module is slow to import, and loads on first use
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field
 

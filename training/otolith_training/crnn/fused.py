@@ -58,7 +58,7 @@ def fused_block(maps: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d, *, pool: in
 
 def fold_repeats(weight: Tensor, channels: int) -> Tensor:
     """The kernel that does to `channels` inputs what `weight` does to copies of them."""
-    return weight.unflatten(1, (-1, channels)).sum(1)
+    return weight if weight.shape[1] == channels else weight.unflatten(1, (-1, channels)).sum(1)
 
 
 def dense_kernel(weight: Tensor, bands: int) -> Tensor:
@@ -66,10 +66,14 @@ def dense_kernel(weight: Tensor, bands: int) -> Tensor:
 
     With fewer bands than the kernel is tall, this drops the products with padding.
     """
-    reach = weight.shape[2] // 2
-    centre = bands - 1
-    padded = nn.functional.pad(weight.transpose(1, 2), (0, 0, 0, 0, centre - reach, centre - reach))
-    return torch.stack([padded.narrow(1, centre - band, bands) for band in range(bands)])
+    taps = weight.permute(0, 2, 3, 1).unbind(1)  # channels-last, like the weight and the result
+    reach, zero = len(taps) // 2, torch.zeros_like(taps[0])
+
+    def tap(offset: int) -> Tensor:
+        return taps[reach + offset] if abs(offset) <= reach else zero
+
+    rows = [torch.stack([tap(source - band) for source in range(bands)], dim=2) for band in range(bands)]
+    return torch.stack(rows).permute(0, 1, 3, 4, 2)
 
 
 def _convolve(maps: Tensor, weight: Tensor) -> Tensor:

@@ -27,15 +27,17 @@ class GruLayer(nn.Module):
             (nn.init.xavier_uniform_ if parameter.ndim == 2 else nn.init.zeros_)(parameter)
 
     def forward(self, sequences: Tensor) -> Tensor:
-        with torch.autocast(sequences.device.type, enabled=False):
-            sequences = sequences.to(next(self.parameters()).dtype)
+        device, exact = sequences.device.type, next(self.parameters()).dtype
+        factors = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else exact
+        with torch.autocast(device, enabled=False):
+            sequences = sequences.to(exact)
             if self.dropout.training:  # as in Keras, a sequence loses the same inputs at every frame
                 _, batch, _, features = sequences.shape
                 ones = sequences.new_ones(len(self.branches), batch, 1, features)
                 sequences = sequences * self.dropout(ones)
             sequences = sequences.expand(len(self.branches), -1, -1, -1)
             if can_fuse(sequences):
-                return self.all_at_once(sequences)
+                return self.all_at_once(sequences, factors)
             return self.one_by_one(sequences)
 
     def one_by_one(self, sequences: Tensor) -> Tensor:
@@ -44,9 +46,10 @@ class GruLayer(nn.Module):
         forwards, backwards = outputs.chunk(2, dim=-1)
         return (forwards + backwards) / 2
 
-    def all_at_once(self, sequences: Tensor) -> Tensor:
+    def all_at_once(self, sequences: Tensor, factors: torch.dtype | None = None) -> Tensor:
+        """`factors` is the type for matrix products. States, gates and their sums keep the weights' own."""
         names = ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
-        return _Recurrence.apply(sequences, *map(self.stacked, names))
+        return _Recurrence.apply(sequences, *map(self.stacked, names), factors or sequences.dtype)
 
     def stacked(self, name: str) -> Tensor:
         """One of `nn.GRU`'s parameters as (branches, directions, ...). Gates are reset, update, new."""
@@ -61,24 +64,26 @@ class _Recurrence(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, w_ih: Tensor, b_ih: Tensor, w_hh: Tensor, b_hh: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, w_ih: Tensor, b_ih: Tensor, w_hh: Tensor, b_hh: Tensor, factors: torch.dtype
+    ) -> Tensor:
         branches, batch, frames, _ = x.shape
         units = w_hh.shape[-1]
-        x = x.transpose(1, 2).reshape(branches, frames * batch, -1)
-        w_ih, w_hh = w_ih.flatten(1, 2), w_hh.flatten(0, 1)
-        projected = torch.baddbmm(b_ih.view(branches, -1, 1), w_ih, x.mT)
-        gates = _to_steps(projected.view(branches, 2, -1, frames, batch))
-        new = gates[:, :, 2 * units :].clone()
-        gates[:, :, 2 * units :] = 0
-        gates += b_hh.view(2 * branches, -1, 1).expand(-1, -1, batch).contiguous()
+        x = _packed(x.transpose(1, 2), factors).flatten(1, 2)
+        w_ih, w_hh = w_ih.flatten(1, 2).to(factors), w_hh.flatten(0, 1).to(factors)
+        gates = _to_steps((w_ih @ x.mT).view(branches, 2, -1, frames, batch), b_hh.dtype)
+        b_ih, b_hh = (b.view(2 * branches, -1, 1).expand(-1, -1, batch).contiguous() for b in (b_ih, b_hh))
+        new = gates[:, :, 2 * units :] + b_ih[:, 2 * units :]
+        gates[:, :, : 2 * units] += (b_ih + b_hh)[:, : 2 * units]
+        gates[:, :, 2 * units :] = b_hh[:, 2 * units :]
         reset, update, recalled = gates.chunk(3, dim=2)
-        states = x.new_zeros(frames + 1, 2 * branches, units, batch)
+        states = gates.new_zeros(frames + 1, 2 * branches, units, batch)
 
         with torch.inference_mode():
             state = states[0]
             steps = (gates, gates[:, :, : 2 * units], reset, update, recalled, new, states[1:])
             for all_gates, sigmoids, r, z, m, n, following in zip(*map(torch.unbind, steps), strict=True):
-                all_gates.baddbmm_(w_hh, state)
+                all_gates.add_(torch.bmm(w_hh, state.to(factors)))
                 sigmoids.sigmoid_()
                 state = torch.lerp(n.addcmul_(r, m).tanh_(), state, z, out=following)
 
@@ -88,7 +93,7 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor, ...]:
+    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
         x, w_ih, w_hh, gates, new, states = ctx.saved_tensors
         branches, batch, frames, units = d_output.shape
         reset, update, recalled = gates.chunk(3, dim=2)
@@ -112,31 +117,36 @@ class _Recurrence(torch.autograd.Function):
             rows = zip(*map(torch.unbind, (*steps, d_states[:-1])), strict=True)
             for d_all, d_each, z, d_spread, d_state, d_previous in reversed(list(rows)):
                 d_each.mul_(d_spread)
-                d_previous.addcmul_(z, d_state).baddbmm_(w_back, d_all)
+                d_previous.addcmul_(z, d_state).add_(torch.bmm(w_back, d_all.to(x.dtype)))
 
-        d_w_hh = torch.zeros_like(w_hh)
-        for index, d_weight in enumerate(d_w_hh):
-            d_weight.addbmm_(d_gates[:, index], states[:-1, index].mT)
+        d_rows, rows_before = (
+            _packed(it.permute(1, 2, 0, 3), x.dtype).flatten(2) for it in (d_gates, states[:-1])
+        )
+        d_w_hh = d_rows @ rows_before.mT
         d_b_hh = d_gates.sum(0).sum(-1)
         torch.mul(d_new, d_states[1:], out=d_recalled)
-        d_projected = _from_steps(d_gates).view(branches, -1, frames * batch)
+        d_projected = _from_steps(d_gates, x.dtype).view(branches, -1, frames * batch)
         d_x = (d_projected.mT @ w_ih).view(branches, frames, batch, -1).transpose(1, 2)
-        d_w_ih, d_b_ih = d_projected @ x, d_projected.sum(-1)
+        d_w_ih, d_b_ih = d_projected @ x, d_gates.sum(0).sum(-1).view(branches, -1)
         by_direction = (d_w_ih.unflatten(1, (2, -1)), d_b_ih.unflatten(1, (2, -1)))
-        return d_x, *by_direction, d_w_hh.unflatten(0, (-1, 2)), d_b_hh.unflatten(0, (-1, 2))
+        return d_x, *by_direction, d_w_hh.unflatten(0, (-1, 2)), d_b_hh.unflatten(0, (-1, 2)), None
 
 
-def _to_steps(by_frame: Tensor) -> Tensor:
+def _packed(values: Tensor, dtype: torch.dtype) -> Tensor:
+    return values.new_empty(values.shape, dtype=dtype).copy_(values)
+
+
+def _to_steps(by_frame: Tensor, dtype: torch.dtype) -> Tensor:
     """(branches, 2, rows, frames, batch) to (steps, branches x 2, rows, batch); direction 1 runs back."""
     by_frame = by_frame.permute(3, 0, 1, 2, 4)
-    steps = by_frame.new_empty(by_frame.shape)
+    steps = by_frame.new_empty(by_frame.shape, dtype=dtype)
     steps[:, :, 0], steps[:, :, 1] = by_frame[:, :, 0], by_frame[:, :, 1].flip(0)
     return steps.flatten(1, 2)
 
 
-def _from_steps(steps: Tensor) -> Tensor:
+def _from_steps(steps: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of `_to_steps`."""
     steps = steps.unflatten(1, (-1, 2)).permute(1, 2, 3, 0, 4)
-    by_frame = steps.new_empty(steps.shape)
+    by_frame = steps.new_empty(steps.shape, dtype=dtype)
     by_frame[:, 0], by_frame[:, 1] = steps[:, 0], steps[:, 1].flip(2)
     return by_frame

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from scipy.signal import spectrogram
 
+from otolith.frontends.kernels import magnitudes
+from otolith.frontends.mel import hann
 from otolith.ingest.presence import DAY, Presence, PresenceRule
 
 NO_EFFORT, CONFIRMED, PRESENT, BELOW_RULE, EFFORT = "#d9d9d9", "#0b6e4f", "#2b7bba", "#f0b060", "#666666"
@@ -83,9 +84,9 @@ def spectrogram_figure(samples: np.ndarray, sample_rate: int, start_s: float, fm
     top_hz = min(fmax_hz, sample_rate / 2)
     wanted = max(sample_rate / top_hz * 128, 64)
     size = int(min(2 ** round(np.log2(wanted)), max(8, len(samples) // 8)))
-    samples = np.pad(samples, (0, max(0, size - len(samples))))
+    samples = np.pad(samples - samples.mean(), (0, max(0, size - len(samples))))
     step = int(np.clip(len(samples) // SPECTROGRAM_COLUMNS, 1, size // 2))
-    hz, _, power = spectrogram(samples, sample_rate, "hann", size, size - step)
+    hz, power = np.fft.rfftfreq(size, 1 / sample_rate), magnitudes(samples, hann(size), step).T ** 2
     # The loudest frame of each column keeps a click that averaging would hide.
     columns = np.arange(0, power.shape[1], max(1, power.shape[1] // SPECTROGRAM_COLUMNS))
     level_db = 10 * np.log10(np.maximum.reduceat(power[hz <= top_hz], columns, axis=1) + 1e-30)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import scipy  # its signal module is slow to import, and loads on first use
 from onnx.utils import Extractor
-from scipy.signal import chirp
 
 from otolith.atomic import replacing
 from otolith.errors import OtolithError
@@ -61,8 +61,8 @@ def probes(spec: Spec) -> list[np.ndarray]:
     sounds = [
         noise / 5,
         noise.cumsum() / n**0.5 / 3,
-        chirp(steps, 0.005, n, 0.3, "logarithmic") / 2,
-        np.sign(chirp(steps, 0.03, n, 0.01)) * (steps % (n // 4 + 1) < n // 10) / 4,
+        scipy.signal.chirp(steps, 0.005, n, 0.3, "logarithmic") / 2,
+        np.sign(scipy.signal.chirp(steps, 0.03, n, 0.01)) * (steps % (n // 4 + 1) < n // 10) / 4,
         noise * np.exp(-(steps % (n // 40 + 1)) / 60) / 5,
     ]
     frontend = Waveform(sample_rate=spec.sample_rate, window_s=spec.window_s, frame_samples=n, peak=spec.peak)
