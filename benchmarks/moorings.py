@@ -1,6 +1,7 @@
 """Simulated moorings for the load test. Each posts on its own clock, whether or not it has been answered."""
 
 import asyncio
+import gc
 from collections import Counter
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -60,7 +61,11 @@ async def post_from_moorings(
                 posts.all.append(post := Post(due))
                 tasks.create_task(_send(session, recording, query, post))
 
-    await asyncio.gather(*map(mooring, range(count)))
+    gc.disable()  # the clients' own pauses are not the server's
+    try:
+        await asyncio.gather(*map(mooring, range(count)))
+    finally:
+        gc.enable()
     return posts
 
 

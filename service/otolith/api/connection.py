@@ -40,6 +40,8 @@ class Connection(H11Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        if self.cycle:  # it refers back to this, so its bytes would wait for a collection
+            self.cycle.body = bytearray()
         self._abort_in(None)
 
     def send_400_response(self, msg: str) -> None:

@@ -33,6 +33,10 @@ class Cutter:
         self._step_end = perf_counter() + STEP_S
         return self._analysis.next_batch(iter(self._windows.__next__, None), room)
 
+    def close(self) -> None:
+        """An unfinished generator refers back to this, and would keep its audio until a collection."""
+        self._windows = iter(())
+
     def _cut(self, pieces: list[bytes], *, last: bool) -> Iterator[Window | None]:
         """None ends a step. With a long hop, hours of FLAC could lie between two windows."""
         segmenter, decoder = self._analysis.segmenter, self._decoder

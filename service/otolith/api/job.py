@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
 from time import perf_counter
 
 from starlette.requests import Request
@@ -55,7 +55,7 @@ class Job:
             self.engine, self.upload, reserve_bytes=self._read_ahead_bytes, long=long, stream=self._streamed
         ) as ticket:
             try:
-                with self.decoder:
+                with self.decoder, closing(self._cutter):
                     async with aclosing(self._counted_rows(ticket)) as rows:
                         yield rows
             finally:

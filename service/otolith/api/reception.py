@@ -4,7 +4,6 @@ import asyncio
 import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 
 from otolith.api.admission import Ticket
 from otolith.api.engine import Engine
@@ -19,7 +18,10 @@ async def receiving(
     engine: Engine, upload: Upload, *, reserve_bytes: int, long: bool, stream: bool = False
 ) -> AsyncIterator[Ticket]:
     """Admit the upload, and read it until it ends or the server stops."""
-    end = partial(upload.abandon, OtolithError("the server is shutting down", "shutdown"))
+
+    def end() -> None:
+        upload.abandon(OtolithError("the server is shutting down", "shutdown"))
+
     with (
         engine.admission.admit(reserve_bytes=reserve_bytes, long=long, stream=stream) as ticket,
         engine.ending_on_stop(end, stream=stream),
@@ -29,6 +31,7 @@ async def receiving(
             yield ticket
         finally:
             reader.cancel()
+            upload.close()
 
 
 def reserve_spool(engine: Engine, upload: Upload, ticket: Ticket) -> None:

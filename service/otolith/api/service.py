@@ -1,6 +1,7 @@
 """The BentoML service, which gives the routes their life cycle and health checks."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -36,6 +37,12 @@ def create_service(load_engine: Callable[[], Engine]) -> bentoml.Service[Any]:
     class Otolith:
         def __init__(self) -> None:
             self.engine = routes.state.engine = load_engine()
+
+        @bentoml.on_startup
+        def spare_the_collector(self) -> None:
+            """A full collection would otherwise walk every imported module, and stall requests for 0.1 s."""
+            gc.collect()
+            gc.freeze()
 
         @bentoml.on_startup
         async def end_streams_on_signals(self) -> None:

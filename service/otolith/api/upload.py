@@ -52,7 +52,7 @@ class Upload:
         self.raise_if_failed()
         pieces, self._pieces, self._waiting_bytes = self._pieces, [], 0
         self._taken.set()
-        return pieces
+        return [b"".join(pieces)] if self._is_taken_whole else pieces
 
     def raise_if_failed(self) -> None:
         if self._error:
@@ -65,6 +65,10 @@ class Upload:
         self._arrived.set()
         self._taken.set()
         self.over.set()
+
+    def close(self) -> None:
+        """The error's traceback leads back here, and would keep all the request's audio until a collection."""
+        self._pieces, self._error = [], None
 
     async def read(self) -> None:
         more_body = True
