@@ -120,7 +120,8 @@ class Load:
                 print(
                     f"After {1000 * thousands or 50} dropped connections: {rss_mb(server):.0f} MB, "
                     f"{process.num_threads()} threads, {process.num_fds()} descriptors, "
-                    f"{sum(path.is_file() for path in spool.rglob('*'))} temporary files; requests, streams and bytes held: {held}"
+                    f"{sum(path.is_file() for path in spool.rglob('*'))} temporary files; "
+                    f"requests, streams and bytes held: {held}"
                 )
 
     def _post(self, server: Server, count: int, seconds: float, *, in_step: bool = False) -> Posts:

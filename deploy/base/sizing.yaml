@@ -9,17 +9,18 @@ spec:
       containers:
         - name: otolith
           resources:
+            # One core: under short requests, a second thread mostly waits for Python's interpreter lock.
             # No CPU limit: throttling would add to the slowest replies.
             requests:
-              cpu: "2"
-              memory: 4Gi
+              cpu: "1"
+              memory: 3Gi
               ephemeral-storage: 16Gi
             limits:
-              memory: 4Gi
+              memory: 3Gi
           env:
-            # 3 GiB: enough streams to reach the autoscaler's CPU target. The rest is for the process itself.
+            # 2 GiB: enough streams to reach the autoscaler's CPU target. The rest is for the process itself.
             - name: OTOLITH_MAX_BUFFER_BYTES
-              value: "3221225472"
+              value: "2147483648"
             # 14 GiB. Compressed uploads wait in /tmp, and a pod that overfills it is evicted.
             - name: OTOLITH_MAX_SPOOL_BYTES
               value: "15032385536"

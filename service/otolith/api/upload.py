@@ -67,7 +67,7 @@ class Upload:
         self.over.set()
 
     def close(self) -> None:
-        """The error's traceback leads back here, and would keep all the request's audio until a collection."""
+        """The error's traceback leads back here, and would keep the request's audio until a collection."""
         self._pieces, self._error = [], None
 
     async def read(self) -> None:
