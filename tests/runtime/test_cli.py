@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from otolith.cli import app
+from otolith.cli import app, main
 from runtime.kit import OTOLITH, encode, scene
 
 
@@ -113,3 +114,20 @@ def test_a_missing_zone_is_in_each_result_and_on_the_terminal_once(classify):
         Path(name).write_bytes(encode(scene("l")))
     done = classify(*names, "--format=json")
     assert (done.stdout.count("has no zone"), done.stderr.count("has no zone")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "module", "extra"),
+    [
+        ("train", "matplotlib", "train"),
+        ("report", "matplotlib", "ingest"),
+        ("review", "matplotlib", "agile"),
+        ("agile", "torch", "train"),
+        ("agile", "tf2onnx", "savedmodel"),
+    ],
+)
+def test_a_missing_module_is_sought_first_in_the_commands_own_extra(command, module, extra, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["otolith", command])
+    monkeypatch.setattr("otolith.cli.app", mock.Mock(side_effect=ModuleNotFoundError(name=module)))
+    with pytest.raises(SystemExit, match=rf"needs {module}.*\[{extra}\]"):
+        main()

@@ -8,19 +8,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from otolith.cli.extras import extra_with
 from otolith.errors import OtolithError
 
 COMMAND_GROUP = "otolith.commands"
-EXTRA_OF_MODULE = dict.fromkeys(
-    ["bs4", "jinja2", "matplotlib", "onnx", "platformdirs", "safetensors", "sklearn", "torch"], "train"
-) | dict.fromkeys(["distributed", "h5netcdf", "pyarrow", "tenacity", "xarray"], "ingest")
-EXTRA_OF_MODULE |= {"ai_edge_litert": "tflite", "tensorflow": "savedmodel", "tf2onnx": "savedmodel"}
-# These commands share packages with the train extra, but must not send their users to install PyTorch.
-AGILE_COMMANDS = ("agile", "review")
-AGILE_MODULES = (
-    *("filelock", "fsspec", "huggingface_hub", "kagglehub", "matplotlib", "onnx", "PIL", "platformdirs"),
-    *("bs4", "pooch", "pyarrow", "sklearn", "umap"),
-)
 
 
 class LazyCommands(TyperGroup):
@@ -76,8 +67,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
     except ModuleNotFoundError as error:
-        is_agile = error.name in AGILE_MODULES and sys.argv[1] in AGILE_COMMANDS
-        if not (extra := "agile" if is_agile else EXTRA_OF_MODULE.get(error.name or "")):
+        if not (extra := extra_with(error.name or "", command=sys.argv[1])):
             raise
         sys.exit(
             f"Error: this command needs {error.name}, from the '{extra}' extra. "
