@@ -56,7 +56,8 @@ def ingest(
     from otolith.cli.ingest_summary import print_summary
     from otolith.inference.options import parse_options
     from otolith.ingest.deployment import read_deployment
-    from otolith.ingest.pipeline import Ingestion, Request
+    from otolith.ingest.pipeline import Ingestion
+    from otolith.ingest.request import Request
     from otolith.ingest.runner import Runner
     from otolith.ingest.sources import Shard
 

@@ -55,6 +55,7 @@ class LocalScorer:
 
 
 def _batches(blocks: Iterator[Block], analyses: list["Analysis"]) -> Iterator[tuple[int, list[Window]]]:
+    """Every analysis gets each block at once. If one pulled ahead, audio would pile up for the others."""
     pending: list[list[Window]] = [[] for _ in analyses]
 
     def gather(index: int, windows: Iterator[Window]) -> Iterator[tuple[int, list[Window]]]:

@@ -3,23 +3,19 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
-from pathlib import Path
-from typing import Any, NoReturn
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
-from otolith import DEFAULT_MODEL
 from otolith.errors import OtolithError
-from otolith.inference import Device
-from otolith.inference.options import Options
 from otolith.ingest.deployment import Deployment
 from otolith.ingest.identity import choose_deployment, find_stored, given_name, is_gone, is_within
-from otolith.ingest.labelling import Labeller, ModelChoice, Part, Retimer, Scorer, Task
-from otolith.ingest.local import LocalScorer, local_model
+from otolith.ingest.labelling import Labeller, Part, Retimer, Task
 from otolith.ingest.parts import Record
+from otolith.ingest.plan import is_current, plan
+from otolith.ingest.request import Request
 from otolith.ingest.runner import Failure, Runner
-from otolith.ingest.sources import Recording, Shard, file_name, is_folder, list_recordings, source_root
+from otolith.ingest.sources import Recording, file_name, is_folder, list_recordings, source_root
 from otolith.ingest.store import FailedFile, Store, part_name
 from otolith.ingest.timing import timing_digest
 from otolith.progress import console, report_error, warn
@@ -27,24 +23,6 @@ from otolith.text import printable
 
 PASSING_CAUSES = ("unreadable", "crashed", "internal")
 RETRY_S = 600  # how long `watch` leaves a file that failed for one of those, unless it changes
-
-
-@dataclass(frozen=True)
-class Request:
-    source: str
-    out: Path
-    models: Sequence[str] = (DEFAULT_MODEL,)
-    options: Options = field(default_factory=Options)
-    deployment: Deployment | None = None
-    overrides: dict[str, Any] = field(default_factory=dict)
-    """Values of the deployment that were given as options."""
-    exclude: Sequence[str] = ()
-    shard: Shard = field(default_factory=Shard)
-    server: str | None = None
-    retries: int = 6
-    device: Device = "auto"
-    watch: bool = False
-    prune: bool = False
 
 
 @dataclass
@@ -71,10 +49,8 @@ class Ingestion:
         self._request, self._runner = request, runner
         self._states: dict[str, str] = {}
         self._pruned: set[str] = set()
-        if request.prune and (request.watch or request.shard.count > 1):
-            raise OtolithError("--prune needs a run of its own, without --watch or --shard")
         self._listed = self._list(allow_empty=request.watch)
-        self._models = _choose_models(request)
+        self._models = request.find_models()
         self._scoring = {model.name: model.scoring_digest(request.options) for model in self._models}
         self._root = root = source_root(request.source)
         self.store = store = Store.create(request.out)
@@ -147,19 +123,16 @@ class Ingestion:
             for record in self._stored()
             if record.url not in listed
             and is_within(record.url, self._root)
-            and (is_complete or self._is_excluded(record.url))
+            and (is_complete or self._request.excludes(record.url))
         ]
 
     def _list(self, *, allow_empty: bool) -> list[Recording]:
         found = list_recordings(self._request.source, allow_empty=allow_empty)
-        wanted = [recording for recording in found if not self._is_excluded(recording.url)]
+        wanted = [recording for recording in found if not self._request.excludes(recording.url)]
         self._excluded = len(found) - len(wanted)
         if not wanted and not allow_empty:
             raise OtolithError(f"--exclude leaves none of the {len(found)} recordings", "no_audio")
         return wanted
-
-    def _is_excluded(self, url: str) -> bool:
-        return any(fnmatch(url, it) or fnmatch(url, f"*/{it}") for it in self._request.exclude)
 
     def _mine(self, recordings: list[Recording]) -> list[Recording]:
         return [recording for recording in recordings if self._request.shard.holds(recording.url)]
@@ -178,49 +151,18 @@ class Ingestion:
         if not recordings:
             return 0
         self._drop_settled_failures(recordings)
-        to_label, to_retime = self._plan(recordings)
+        to_label, to_retime = plan(recordings, self._records, self.deployment, self._scoring)
         self._states = {recording.url: "done" for recording in recordings} | self._states
         self._states |= {task.url: "waiting" for task in to_label}
         with Runner(self._runner.jobs) as beside_the_store:
             retimer = Retimer(self.deployment, self.store.segments)
             self._store_all(beside_the_store, retimer, to_retime, "Retiming", "retimed")
-        request = self._request
-        scorer = self._scorer(len(to_label))
-        labeller = Labeller(self.deployment, self._models, request.options, scorer, request.watch)
-        self._store_all(self._runner, labeller, to_label, "Labelling", "labelled")
-        return sum(self._states[task.url] == "labelled" for task in to_label)
-
-    def _plan(self, recordings: list[Recording]) -> tuple[list[Task], list[Task]]:
-        """The files that need scores, and those that need only new times."""
-        wanted = self._scoring
-        others = {record.model for record in self._records.values()} - set(wanted)
-        timing = timing_digest(self.deployment)
-        to_label, to_retime = [], []
-        for recording in recordings:
-            label, retime = [], []
-            former: dict[tuple[str, str], None] = {}
-            for model in [*wanted, *others]:
-                record = self._records.get(part_name(self.deployment.name, recording.url, model))
-                if record and _is_current(record, recording, wanted.get(model)):
-                    if (record.timing, record.url) != (timing + recording.log_fingerprint, recording.url):
-                        retime.append(model)
-                elif model in wanted:
-                    label.append(model)
-                    if record:
-                        former |= dict.fromkeys([*record.former, (record.deployment, record.url)])
-            if label:
-                to_label.append(Task(**vars(recording), models=tuple(label), former=tuple(former)))
-            if retime:
-                to_retime.append(Task(**vars(recording), models=tuple(retime)))
-        return to_label, to_retime
-
-    def _scorer(self, files: int) -> Scorer:
         request, runner = self._request, self._runner
-        if request.server:
-            from otolith.ingest.server import ServerScorer
-
-            return ServerScorer(request.server, request.retries, self.deployment.name)
-        return LocalScorer(request.device, 1 if runner.scheduler else max(1, runner.jobs // max(1, files)))
+        threads = 1 if runner.scheduler else max(1, runner.jobs // max(1, len(to_label)))
+        scorer = request.scorer(self.deployment.name, threads=threads)
+        labeller = Labeller(self.deployment, self._models, request.options, scorer, request.watch)
+        self._store_all(runner, labeller, to_label, "Labelling", "labelled")
+        return sum(self._states[task.url] == "labelled" for task in to_label)
 
     def _store_all(
         self,
@@ -250,28 +192,12 @@ class Ingestion:
         for failure in self.store.failures():
             if recording := by_url.get(failure.url):
                 record = self._records.get(part_name(name, failure.url, failure.model))
-                is_done = record and _is_current(record, recording, self._scoring.get(failure.model))
+                is_done = record and is_current(record, recording, self._scoring.get(failure.model))
                 settled = failure.deployment != name or is_done
             else:
                 # A file on another disk, which is merely unplugged, is still outstanding.
                 is_ours = is_within(failure.url, self._root) or file_name(failure.url) in names
-                is_out = self._is_excluded(failure.url) or (is_ours and is_gone(failure.url))
+                is_out = self._request.excludes(failure.url) or (is_ours and is_gone(failure.url))
                 settled = failure.deployment == name and is_out
             if settled:
                 self.store.clear_failure(failure.deployment, failure.url, failure.model)
-
-
-def _is_current(record: Record, recording: Recording, scoring: str | None) -> bool:
-    return record.fingerprint == recording.fingerprint and scoring in (None, record.scoring)
-
-
-def _choose_models(request: Request) -> tuple[ModelChoice, ...]:
-    names = list(dict.fromkeys(request.models))
-    if request.server:
-        from otolith.ingest.server import ServerScorer
-
-        return tuple(ServerScorer(request.server, request.retries).models(names))
-    models = tuple(map(local_model, names))
-    if twice := [name for name, times in Counter(model.name for model in models).items() if times > 1]:
-        raise OtolithError(f"two models are named {twice[0]}: rename one of the folders")
-    return models
