@@ -7,8 +7,7 @@ import pytest
 import yaml
 
 from deploy.kit import DEPLOY, OVERLAYS, answers, container, read, render, running, spec, template
-from ingest.kit import program, wait_until
-from ingest.test_remote import free_ports
+from ingest.kit import free_ports, program, wait_until
 
 
 def open_definition(kind):

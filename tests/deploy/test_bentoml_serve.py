@@ -9,8 +9,7 @@ import httpx
 import pytest
 
 from deploy.kit import ROOT, answers, running
-from ingest.kit import wait_until
-from ingest.test_remote import free_ports
+from ingest.kit import free_ports, wait_until
 from runtime.kit import OpenUpload, Server, encode, scene, tone_bundle
 
 

@@ -27,8 +27,7 @@ from deploy.kit import (
     template,
     variable,
 )
-from ingest.kit import mooring, wait_until
-from ingest.test_remote import free_ports
+from ingest.kit import free_ports, mooring, wait_until
 from otolith.ingest.sources import Shard
 from runtime.kit import encode, scene, tone_bundle
 

@@ -5,10 +5,11 @@ import io
 import os
 import shutil
 import signal
+import socket
 import struct
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,12 @@ def program(name):
     if path := shutil.which(name) or shutil.which(name, path=Path(sys.prefix, "tools", "bin")):
         return path
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: see .ci/run")
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [it.getsockname()[1] for it in sockets]
 
 
 def record(path, script="l.h", **options):

@@ -4,20 +4,14 @@ import json
 import socket
 import subprocess
 import zipfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import fsspec
 import pytest
 
-from ingest.kit import mooring, otolith, program, record, table, wait_until
+from ingest.kit import free_ports, mooring, otolith, program, record, table, wait_until
 
 KEY, SECRET = "otolith-test", "otolith-test-secret"
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [it.getsockname()[1] for it in sockets]
 
 
 @pytest.fixture(scope="module")
