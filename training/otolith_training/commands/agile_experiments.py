@@ -50,8 +50,8 @@ def simulate(
     embedder: EmbedderOption = "builtin",
     band: BandOption = None,
     fit: Annotated[bool, typer.Option(help="Fit the embedder to the band. The paper does not.")] = True,
-    head: HeadName = "default",
-    strategy: Strategy = "default",
+    head: Annotated[HeadName, typer.Option(help="What learns from the embeddings.")] = "default",
+    strategy: Annotated[Strategy, typer.Option(help="How each round picks its windows.")] = "default",
     logit: Annotated[float, typer.Option(help="Where --strategy logit samples.")] = 0.0,
     ratio: Annotated[Ratio | None, typer.Option(help="A quota of positive to negative labels.")] = None,
     test_group: TestGroupOption = None,
@@ -106,11 +106,21 @@ def compare(
     table: TableArgument,
     target: TargetOption,
     out: Annotated[Path, typer.Option(help=f"A folder for {CURVES_CSV} and {CURVES_PNG}.")],
-    embedders: Annotated[str, typer.Option(metavar="NAME,...")] = "builtin",
-    bands: Annotated[str, typer.Option(metavar="fitted,unshifted")] = "fitted",
-    heads: Annotated[str, typer.Option(metavar="default,paper")] = "default",
-    strategies: Annotated[str, typer.Option(metavar="default,tail-onset,extremities,logit")] = "default",
-    ratios: Annotated[str, typer.Option(metavar="none,1:1,1:2,1:5")] = "none",
+    embedders: Annotated[
+        str, typer.Option(metavar="NAME,...", help="Each as for `agile start --embedder`.")
+    ] = "builtin",
+    bands: Annotated[
+        str, typer.Option(metavar="fitted,unshifted", help="With band fitting, or without.")
+    ] = "fitted",
+    heads: Annotated[
+        str, typer.Option(metavar="default,paper", help="What learns from the embeddings.")
+    ] = "default",
+    strategies: Annotated[
+        str, typer.Option(metavar="default,tail-onset,extremities,logit", help="How rounds pick windows.")
+    ] = "default",
+    ratios: Annotated[
+        str, typer.Option(metavar="none,1:1,1:2,1:5", help="Quotas of positive to negative labels.")
+    ] = "none",
     budget: BudgetOption = 150,
     runs: Annotated[int, typer.Option(min=1, help="Each starts from another example.")] = 6,
     seed: SeedOption = 0,
@@ -192,5 +202,7 @@ def _tables(
         tests[DEPLOYMENT] = read_table(deployment, window_s=window_s)
     for name, rows in tests.items():
         if not {0, 1} <= set(target_labels(rows, target)):
-            warn(f"The {name} set lacks rows with {target}, or rows without it, so it gives no figures.")
+            advice = " Try another --seed, a larger --test-share or a --test-group." if name == TEST else ""
+            fault = f"The {name} set lacks rows with {target}, or rows without it, so it gives no figures."
+            warn(fault + advice)
     return corpus, tests

@@ -27,7 +27,10 @@ def curate(
     ] = "group",
     seed: SeedOption = 0,
 ) -> None:
-    """Choose a more balanced subset of a table, and plot its classes before and after beside it."""
+    """Choose a more balanced subset of a table.
+
+    A plot of its classes, before and after, is written beside it.
+    """
     from otolith_training.data import curation
     from otolith_training.data.curation_plot import save_curation_plot
     from otolith_training.data.naming import names_from_paths

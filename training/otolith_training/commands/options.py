@@ -24,14 +24,21 @@ EpochsOption = Annotated[
     int | None, typer.Option(min=1, help="Passes over the table.", show_default="by recipe")
 ]
 StepsOption = Annotated[int | None, typer.Option(min=1, help="Batches to train on, in place of --epochs.")]
-PretrainOption = Annotated[int, typer.Option(min=0, help="Batches of simulated scenes to train on first.")]
+PretrainOption = Annotated[
+    int,
+    typer.Option(
+        min=0, help="Batches of simulated scenes to train on first. The table needs a simulated class."
+    ),
+]
 SimulationOption = Annotated[
     bool, typer.Option(help="Mix in simulated clicks, tonal, burst_pulses, vessel and sonar, if so named.")
 ]
 HoldoutOption = Annotated[
     bool, typer.Option(help="Set a fifth of the groups aside to choose thresholds and measure quality.")
 ]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32)]
+SeedOption = Annotated[
+    int, typer.Option(min=0, max=2**32, help="The same seed makes the same random choices.")
+]
 PrecisionOption = Annotated[
     Precision, typer.Option(help="`auto` takes int8 where it is faster and passes the check against PyTorch.")
 ]

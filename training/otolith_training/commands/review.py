@@ -24,7 +24,10 @@ def review(
     port: PortOption = DEFAULT_PORT,
     browser: BrowserOption = True,
 ) -> None:
-    """Confirm a store's detections in the browser, and estimate their precision."""
+    """Confirm a store's detections in the browser.
+
+    A random sample of them gives an estimate of their precision.
+    """
     from otolith.ingest.store import Store
     from otolith_training.agile.estimates import summary
     from otolith_training.agile.page.server import Workspace, serve

@@ -11,7 +11,10 @@ def simulate(
     segments: Annotated[int, typer.Option(min=1, help="How many 3 s scenes to make.")] = 100,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same scenes.")] = 0,
 ) -> None:
-    """Make simulated recordings at 96 kHz, with a segment table of their exact labels."""
+    """Make simulated recordings with exact labels.
+
+    They are at 96 kHz, and their labels are in a segment table.
+    """
     from otolith.errors import OtolithError
     from otolith.progress import track
     from otolith_training.data.simulation.scenes import write_scenes
