@@ -125,9 +125,12 @@ class Load:
                 )
 
     def _post(self, server: Server, count: int, seconds: float, *, in_step: bool = False) -> Posts:
-        return uvloop.run(
+        posts = uvloop.run(
             post_from_moorings(server.address, self._recordings, count, seconds, in_step=in_step)
         )
+
+        assert not posts.outcomes.keys() & {"WRONG", "ERROR"}, posts
+        return posts
 
     def _most_held(self, server: Server) -> int:
         """To the nearest 50: every answer right, and p99 within the limit, over five posts from each."""

@@ -127,3 +127,13 @@ def test_json_describes_a_front_end_wholly(frontend, samples):
 def test_bands_above_nyquist_are_refused():
     with pytest.raises(ValidationError, match="half the sample rate"):
         MelSpectrogram(sample_rate=48_000)
+
+
+@pytest.mark.parametrize("offset", [0.01, -0.4])
+def test_frames_stuck_at_an_offset_hold_no_rounding_noise(offset):
+    mel = LevelFreePcen().mel
+    samples = np.full(mel.window_samples, offset, np.float32)
+    samples[:3000] += np.random.default_rng(0).normal(0, 0.1, 3000)
+    power = mel.power(samples)
+    assert power[2:, :2].min() > 0
+    assert not power[2:, 3:].any()

@@ -254,6 +254,5 @@ def test_overlapping_windows_share_frames_and_no_score_changes(monkeypatch, hop_
         (audio[at : at + 3 * rate, row.channel - 1], rate / 2) for at, row in zip(starts, rows, strict=True)
     ]
     np.testing.assert_allclose([row.scores for row in rows], shipped.score_windows(windows), atol=6e-7)
-    if offset < 0.1:  # a larger one is taken off each window before the FFT
-        assert sum(transformed) <= 288 * (share * (len(rows) - 4) + 4)
+    assert sum(transformed) <= 288 * (share * (len(rows) - 4) + 4)
     assert Classifier(threads=2).classify(audio, sample_rate=rate, hop_s=hop_s).segments == rows

@@ -249,3 +249,15 @@ def test_a_slow_reader_gets_all_of_a_long_reply(tmp_path):
             body += piece
             time.sleep(0.15)
     assert len(json.loads(body)["segments"]) == 4
+
+
+def test_a_stream_that_never_pauses_gets_each_row_before_the_next_window(server):
+    with OpenUpload(server) as stream:
+        stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stream.send(ENDLESS[: 44 + 2 * RATE - 2])
+        stream.line()
+        sent = 0
+        while not select.select([stream.socket], [], [], 0)[0]:
+            stream.send(bytes(2))
+            sent += 1
+        assert (stream.line()["start_s"], sent < 3 * RATE) == (0, True)

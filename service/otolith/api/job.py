@@ -130,7 +130,7 @@ class Job:
                     while len(scoring) >= max(1, engine.cpu.threads + 1 - max(1, len(engine.cpu.long))):
                         yield await oldest()
                 # Rows never wait for audio that has not arrived.
-                while (batch or scoring) and (last or not upload.ready):
+                while (batch or scoring) and (last or not upload.has_backlog):
                     score_batch()
                     yield await oldest()
                 if not batch and not scoring:
@@ -151,6 +151,7 @@ class Job:
         rates = {tracks.recorded_rate, tracks.sample_rate}
         window_bytes = round(card.window_s * sum(rates) * SAMPLE_BYTES)
         held = self._read_ahead_bytes + max(windows, len(tracks.by_channel)) * window_bytes + self.reply_bytes
+        held += len(tracks.by_channel) * self.analysis.shared_bytes
         if self._is_accepted:
             return ticket.memory.hold(held)
         if self.decoder.is_spooling:

@@ -11,6 +11,7 @@ from otolith.api.settings import Settings
 from otolith.errors import OtolithError
 
 READ_AHEAD_BYTES = 2 << 20
+BACKLOG_BYTES = READ_AHEAD_BYTES // 8
 
 
 class Upload:
@@ -43,6 +44,11 @@ class Upload:
     def ready(self) -> bool:
         """Whether `take` has audio, or the end of it, to give at once."""
         return (self.ended or (bool(self._pieces) and not self._is_taken_whole)) and not self._error
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether audio comes faster than it is taken, as a live stream's does only while it catches up."""
+        return self._waiting_bytes >= BACKLOG_BYTES
 
     async def take(self) -> list[bytes]:
         """The bytes that have arrived, or none at the end."""

@@ -15,7 +15,6 @@ VALUES_PER_PASS = 96 * 2048  # of frames: enough to spread the cost of a call, a
 BANDS_PER_BLOCK = 8
 TILE_ROWS = 24  # BLAS rounds a ragged last tile differently, and a frame must not depend on its place
 DC_BINS = 2  # under a periodic Hann window, a constant reaches no other bin
-FAINT = 0.25  # of a DC offset: a smaller range would lose precision beside it in a float32 FFT
 RIPPLE = 1e-5  # of a DC offset: a third of a 16-bit step at full scale
 
 FrameSums = Callable[[np.ndarray, "MelSpectrogram"], np.ndarray]
@@ -96,30 +95,34 @@ def band_power(samples: Any, mel: MelSpectrogram, *, offset: float, sums: FrameS
     The offset comes off after the FFT, which is then the same for every window that holds the frame.
     `graph.kernels` has this function's form for a graph.
     """
-    if stays_within(samples, FAINT * abs(offset)):
-        samples, offset, sums = samples - offset, 0, None
     table = (sums or frame_sums)(samples, mel)
     power = table[:, : mel.n_mels].T.copy()
     _, dc_weights = _filter_blocks(mel)
     constant = np.array([mel.n_fft / 2, 0, -mel.n_fft / 4, 0], np.float32)  # the window's own spectrum
-    power[: len(dc_weights)] += dc_weights @ np.square(table[:, mel.n_mels :] - offset * constant).T
+    dc_parts = table[:, mel.n_mels : -1] + (table[:, -1:] - offset) * constant
+    power[: len(dc_weights)] += dc_weights @ np.square(dc_parts).T
     return power
 
 
 def frame_sums(samples: np.ndarray, mel: MelSpectrogram) -> np.ndarray:
-    """For each whole frame: its bands' power without the DC bins, then their real and imaginary parts."""
+    """For each whole frame: its bands' power without the DC bins, those bins' parts, and the level taken off.
+
+    The level is the frame's middle sample. Left in, a DC offset would bury faint sound in rounding errors.
+    """
     frames = sliding_window_view(samples, mel.n_fft)[:: mel.hop_length]
     window, (blocks, _) = hann(mel.n_fft), _filter_blocks(mel)
     n_rows = -(-len(frames) // TILE_ROWS) * TILE_ROWS
     step = min(n_rows, max(1, VALUES_PER_PASS // mel.n_fft // TILE_ROWS) * TILE_ROWS)
-    sums = np.empty((n_rows, mel.n_mels + 2 * DC_BINS), np.float32)
+    sums = np.empty((n_rows, mel.n_mels + 2 * DC_BINS + 1), np.float32)
     buffer = np.empty((step, mel.n_fft), np.float32)
     for start in range(0, n_rows, step):
         rows, given = sums[start : start + step], frames[start : start + step]
-        np.multiply(given, window, out=buffer[: len(given)])
+        levels, own = given[:, mel.n_fft // 2, None], buffer[: len(given)]
+        np.multiply(np.subtract(given, levels, out=own) if mel.remove_dc else given, window, out=own)
+        rows[: len(given), -1:] = levels * mel.remove_dc
         buffer[len(given) : len(rows)] = 0
         parts = scipy.fft.rfft(buffer[: len(rows)]).view(np.float32)
-        rows[:, mel.n_mels :] = parts[:, : 2 * DC_BINS]
+        rows[:, mel.n_mels : -1] = parts[:, : 2 * DC_BINS]
         np.square(parts, out=parts)
         for bands, columns, weights in blocks:
             np.matmul(parts[:, columns], weights, out=rows[:, bands])

@@ -9,10 +9,12 @@ from otolith.frontends.mel import MelSpectrogram, frame_sums
 MAX_GRIDS = 16  # each keeps one window's spectrogram
 
 
-def can_share(mel: MelSpectrogram, hop_samples: int) -> bool:
-    """Whether two windows that overlap ever have frames that start on the same samples."""
+def shared_bytes(mel: MelSpectrogram, hop_samples: int) -> int:
+    """About what a channel's `SharedFrames` holds; 0 unless overlapping windows have frames in common."""
     period = math.lcm(hop_samples, mel.hop_length)
-    return period < mel.window_samples - mel.n_fft and period // hop_samples <= MAX_GRIDS
+    grids = period // hop_samples
+    can_share = period < mel.window_samples - mel.n_fft and grids <= MAX_GRIDS
+    return can_share * grids * mel.n_frames * mel.n_mels * np.float32().itemsize
 
 
 class SharedFrames:

@@ -13,14 +13,12 @@ from otolith.audio.clocks import NO_TIME, Clock, read_clock
 from otolith.audio.flags import Flag
 from otolith.audio.segments import Segmenter, Tracks, Window
 from otolith.frontends.mel import FrameSums
-from otolith.frontends.overlap import SharedFrames, can_share
+from otolith.frontends.overlap import SharedFrames, shared_bytes
 from otolith.frontends.pcen import MelFrontEnd
 from otolith.inference.card import Card
 from otolith.inference.model import Model, Scored
 from otolith.inference.options import Options, resolve_thresholds
-from otolith.inference.results import Audio, Classification, Header, Latency, ModelId, Segment
-
-SCORE_DECIMALS = 6
+from otolith.inference.results import SCORE_DECIMALS, Audio, Classification, Header, Latency, ModelId, Segment
 
 
 def bandwidth_warnings(card: Card, sample_rate: int) -> list[str]:
@@ -47,7 +45,9 @@ class Analysis:
         self.segmenter = Segmenter(
             self.tracks, window_samples=frontend.window_samples, hop_samples=hop_samples
         )
-        self._shares = isinstance(frontend, MelFrontEnd) and can_share(frontend.mel, hop_samples)
+        self.shared_bytes = (
+            shared_bytes(frontend.mel, hop_samples) if isinstance(frontend, MelFrontEnd) else 0
+        )
         self._frames: defaultdict[int, SharedFrames] = defaultdict(SharedFrames)
         self._thresholds = resolve_thresholds(options.threshold, model.card)
         self._given_start = options.start_time
@@ -80,7 +80,7 @@ class Analysis:
         return score_together([(self, batch)])[0]
 
     def sharing(self, window: Window) -> FrameSums | None:
-        return partial(self._frames[window.channel].sums, window.position) if self._shares else None
+        return partial(self._frames[window.channel].sums, window.position) if self.shared_bytes else None
 
     def rows(self, batch: list[Window], scored: Scored) -> list[Segment]:
         with self._lock:

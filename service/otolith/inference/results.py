@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from otolith.audio.flags import Flag
 
+SCORE_DECIMALS = 6
+
 
 class ModelId(BaseModel):
     name: str

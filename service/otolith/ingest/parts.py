@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from otolith.inference.results import SCORE_DECIMALS
 from otolith.text import printable
 
 RECORD_KEY = b"otolith"
-SCORE_DECIMALS = 6  # as the Classifier rounds them
 SCHEMA = pa.schema(
     {
         "deployment": pa.string(),

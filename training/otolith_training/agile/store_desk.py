@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import expit
 
 from otolith.errors import OtolithError
+from otolith.inference.results import SCORE_DECIMALS
 from otolith.ingest.detections import Detections
-from otolith.ingest.parts import SCORE_DECIMALS, Rows
+from otolith.ingest.parts import Rows
 from otolith.ingest.sources import file_name
 from otolith.ingest.store import Store, StoredModel
 from otolith.ingest.verdicts import Verdict
