@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-OMP_NUM_THREADS=1 otolith train "${SOUNDSCAPES:-../shared/data/soundscapes}/segments.csv" \
+OMP_NUM_THREADS=1 otolith train "${SOUNDSCAPES:?set it to the folder of recordings}/segments.csv" \
     --out models/soundscape --system compact --pretrain-steps 8000 --steps 600 --cross-validate 4 \
     --min-bandwidth clicks=15000 --min-bandwidth burst_pulses=15000 \
     --min-bandwidth tonal=10000 --min-bandwidth sonar=8000 \

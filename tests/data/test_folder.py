@@ -41,6 +41,11 @@ def test_a_table_belongs_to_the_recording_that_it_is_named_after(folder, name):
     assert labels_by_group(table) == {"a.1.wav": [1, 0]}
 
 
+def test_a_deleted_table_is_not_read(folder):
+    table = read_table(folder(["a.wav"], {"a.txt": CALL, "$RECYCLE.BIN/a.txt": "4\t5\told\n"}))
+    assert list(table.classes) == ["call"]
+
+
 def test_audio_with_no_table_is_left_out_aloud_unless_declared_absent(folder, capsys):
     path = folder(["a.wav", "b.wav", "c.wav"], {"a.txt": CALL, "b.txt": HEADER, "README.txt": "Hello"})
     assert labels_by_group(read_table(path)) == {"a.wav": [1, 0], "b.wav": [0, 0]}

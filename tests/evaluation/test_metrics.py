@@ -76,6 +76,12 @@ def test_intervals_cover_the_truth_about_as_often_as_they_claim():
     assert covered >= 34
 
 
+def test_two_groups_with_a_class_each_give_no_interval_of_the_mean():
+    table = make_table([[1, 0], [0, 0], [0, 1], [0, 0]], np.array([0, 0, 1, 1]))
+    found = quality(table, np.array([[0.4, 0], [0.6, 0], [0, 0.9], [0, 0]]), 0.5, method="")
+    assert (found.mean_average_precision, found.mean_average_precision_interval) == (0.75, None)
+
+
 def test_what_the_data_cannot_say_is_null():
     table = make_table([[0, 1, NAN, 1], [0, 1, NAN, 0], [0, 1, NAN, 0]])
     found = quality(table, np.full((3, 4), 0.2), 0.5, method="")

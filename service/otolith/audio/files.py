@@ -38,11 +38,13 @@ class AudioInfo:
         return self.frames / self.sample_rate
 
 
-def find_recordings(folder: StrPath) -> list[Path]:
-    """The recordings in and below a folder, sorted.
+def is_hidden(name: str) -> bool:
+    """Whether a file or folder is not the user's own, like the `._` files of macOS."""
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
 
-    What is hidden, such as macOS's `._` files, or the system's is left out. Linked folders are followed once.
-    """
+
+def find_recordings(folder: StrPath) -> list[Path]:
+    """The recordings in and below a folder, sorted, without hidden ones. Linked folders are followed once."""
 
     def refuse(error: OSError) -> None:
         raise OtolithError(f"{error.filename}: {error.strerror}", "unreadable")
@@ -54,8 +56,8 @@ def find_recordings(folder: StrPath) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name.lower() not in SYSTEM_FOLDERS)
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        paths = (Path(parent, name) for name in names if not is_hidden(name))
         found += (path for path in paths if path.suffix.lower() in SUFFIXES)
     return sorted(found)
 

@@ -61,7 +61,7 @@ class Run:
         """A recorder that marks no zone does so in every file, so that is said once."""
         is_about_zone = warning.startswith(NO_ZONE)
         if not (is_about_zone and self._warned_of_zone):
-            warn(f"{path}: {warning}")
+            warn(f"{path}: {warning.replace('start_time', '--start-time')}")
         self._warned_of_zone |= is_about_zone
 
     def _label(self, path: Path, bar: Progress, task: TaskID) -> Classification | OtolithError:

@@ -89,7 +89,10 @@ def report(
     utc_offset_h: UtcOffset = 0,
     examples: Annotated[int, Option(min=0, max=100, help="Spectrograms in each row.")] = 4,
 ) -> None:
-    """Write one page with a store's presence, effort, example detections and problem files."""
+    """Write one page that sums up a store.
+
+    It shows presence, effort, example detections and problem files.
+    """
     from otolith.ingest.detections import Detections
     from otolith.ingest.exports.destination import writing
     from otolith.ingest.presence import PresenceRule

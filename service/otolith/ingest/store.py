@@ -18,6 +18,7 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from otolith.atomic import replacing
+from otolith.audio.files import is_hidden
 from otolith.errors import OtolithError
 from otolith.inference.card import Card
 from otolith.ingest.deployment import Deployment
@@ -84,7 +85,7 @@ class Store:
     def create(cls, path: Path) -> Self:
         """Open a store for writing, making it if the folder is new or empty."""
         path.mkdir(parents=True, exist_ok=True)
-        others = [entry for entry in path.iterdir() if entry.name[0] != "." and entry.name != "lost+found"]
+        others = [entry for entry in path.iterdir() if not is_hidden(entry.name)]
         if not (path / MARKER).exists():  # looked for second, as another shard may be making the store
             if others:
                 raise OtolithError(f"{path} is not a store and is not empty: choose a new folder")

@@ -11,6 +11,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from otolith.atomic import replacing
+from otolith.audio.files import is_hidden
 from otolith.errors import OtolithError, describe
 from otolith.inference.card import FileName
 from otolith_training.agile.bands import Band
@@ -50,7 +51,7 @@ class Project:
     def create(cls, path: Path, audio: str) -> Self:
         """Open a project, making it if the folder is new or empty."""
         path.mkdir(parents=True, exist_ok=True)
-        others = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+        others = [entry for entry in path.iterdir() if not is_hidden(entry.name)]
         if others and not (path / PROJECT_FILE).exists():
             raise OtolithError(f"{path} is not an agile project and is not empty: choose a new folder")
         with _lock(path):

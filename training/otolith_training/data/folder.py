@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from otolith.audio import find_recordings, probe
+from otolith.audio.files import find_recordings, is_hidden, probe
 from otolith.errors import OtolithError
 from otolith.progress import track, warn
 from otolith_training.data.annotations import Annotation, read_annotations
@@ -113,7 +113,7 @@ def _text_files(folder: Path, recordings: list[Path]) -> list[Path]:
         path
         for path in {*folder.rglob("*"), *beside}
         if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
-        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not any(map(is_hidden, path.relative_to(folder).parts))
     )
 
 

@@ -128,7 +128,12 @@ def classes_in_mean(
 
 
 def _interval_of_mean(resampled: np.ndarray, in_mean: np.ndarray) -> Interval | None:
-    return percentile_interval(resampled[:, in_mean].mean(axis=1)) if in_mean.any() else None
+    if not in_mean.any():
+        return None
+    means = resampled[:, in_mean].mean(axis=1)
+    interval = percentile_interval(means)
+    # If only one mix of groups holds every class, resampling shows nothing of the spread.
+    return None if interval and np.isclose(*interval) and np.isnan(means).any() else interval
 
 
 def _class_quality(
