@@ -87,7 +87,7 @@ class Load:
         path = write_recording(self._folder / "long.wav", 1200)
 
         async def run() -> None:
-            posting = asyncio.create_task(post_from_moorings(server.address, self._recordings, 600, 9))
+            posting = asyncio.create_task(post_from_moorings(server.address, self._recordings, 400, 9))
             await asyncio.sleep(6)
             long = asyncio.create_task(asyncio.to_thread(upload, server, path))
             await asyncio.sleep(0.3)
@@ -95,7 +95,7 @@ class Load:
             server.process.terminate()
             posts = (await posting).all
             before = [post for post in posts if post.due < signalled]
-            print(f"SIGTERM under 600 moorings and an upload. Posts begun before it: {Posts(before)}")
+            print(f"SIGTERM under 400 moorings and an upload. Posts begun before it: {Posts(before)}")
             print(f"  {sum(post.ended > signalled for post in before)} of those were open at the signal")
             print(f"  the upload got {len((await long)[0]['segments'])} of 400 rows")
             print(f"  later posts: {dict(Posts([post for post in posts if post.due >= signalled]).outcomes)}")

@@ -6,6 +6,7 @@ Only the event loop uses it.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from time import monotonic
 
 from otolith.api.metrics import Metrics
 from otolith.api.scheduler import Scheduler
@@ -13,6 +14,7 @@ from otolith.api.settings import Settings
 from otolith.errors import OtolithError
 
 QUEUE_PER_THREAD = 128
+ARRIVAL_S = 1.0  # how long a place in the queue is kept for an upload; a slow link should not hold one
 LONG_SHARE = 0.85  # of the memory for buffers; the rest is kept for short requests
 
 
@@ -50,7 +52,7 @@ class Claim:
         self.held_bytes = size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ticket:
     memory: Claim
     disk: Claim
@@ -61,6 +63,7 @@ class Admission:
         self._schedulers, self._max_streams = schedulers, settings.max_streams
         self._max_queue = settings.max_queue or QUEUE_PER_THREAD * schedulers[0].threads
         self._requests = self._streams = 0
+        self._arriving: dict[Ticket, float] = {}
         self._memory = memory = Budget(
             "memory", "choose one channel, or raise OTOLITH_MAX_BUFFER_BYTES", settings.max_buffer_bytes
         )
@@ -75,21 +78,34 @@ class Admission:
 
     @contextmanager
     def admit(self, *, reserve_bytes: int, long: bool = False, stream: bool = False) -> Iterator[Ticket]:
-        self.check_queue(long=False)
         if stream and self._streams >= self._max_streams:
             raise _busy(f"it has its limit of {self._max_streams} open streams")
         ticket = Ticket(Claim(self._memory, LONG_SHARE if long else 1), Claim(self._disk))
         ticket.memory.ask(reserve_bytes)
         self._requests, self._streams = self._requests + 1, self._streams + stream
+        self._arriving[ticket] = monotonic() + ARRIVAL_S
         try:
             yield ticket
         finally:
+            self.arrived(ticket)
             self._requests, self._streams = self._requests - 1, self._streams - stream
             ticket.memory.hold(0)
             ticket.disk.hold(0)
 
-    def check_queue(self, *, long: bool) -> None:
-        if self._queued(long=long) >= self._max_queue:
+    def arrived(self, ticket: Ticket) -> None:
+        self._arriving.pop(ticket, None)
+
+    def check_new(self) -> None:
+        """Those that are admitted but have not queued yet count too, or a burst would all get in at once."""
+        while self._arriving and self._arriving[oldest := next(iter(self._arriving))] < monotonic():
+            self.arrived(oldest)
+        self._check_queue(self._queued(long=False) + len(self._arriving))
+
+    def check_long(self) -> None:
+        self._check_queue(max(len(each.long) for each in self._schedulers))
+
+    def _check_queue(self, steps: int) -> None:
+        if steps >= self._max_queue:
             raise _busy("its queue is full")
 
     def _queued(self, *, long: bool) -> int:

@@ -44,6 +44,8 @@ class Gateway:
         try:
             try:
                 engine.access.check(scope, headers)
+                if scope["method"] == "POST":  # before any routing, as refusals are most of an overload
+                    engine.admission.check_new()
                 app = self._app
             except OtolithError as error:
                 app = problem_response(engine, error)

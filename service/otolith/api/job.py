@@ -116,6 +116,7 @@ class Job:
         try:
             while not last:
                 cutter.give(await upload.take(), last=(last := upload.ended))
+                engine.admission.arrived(ticket)
                 self.decoder.name = self.filename
                 while cutter.has_more:
                     upload.raise_if_failed()
@@ -171,4 +172,4 @@ class Job:
         if not self._streamed:
             limits.check_json_rows(self.engine.settings, rows)
         if rows > SHORT_SEGMENTS or (self.upload.size is None and not self.upload.ended):
-            self.engine.admission.check_queue(long=True)
+            self.engine.admission.check_long()

@@ -15,6 +15,9 @@ from otolith.api.settings import Settings
 from otolith.errors import OtolithError
 from otolith.inference.workers import single_threaded_blas
 
+# libuv accepts one connection from a listener in each turn of the loop, and under overload turns are long.
+ACCEPTS_PER_TURN = 16
+
 
 def run(settings: Settings, *, host: str, port: int) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models are ready."""
@@ -33,14 +36,15 @@ def run(settings: Settings, *, host: str, port: int) -> None:
         timeout_keep_alive=round(settings.idle_timeout_s) + 1,
         timeout_graceful_shutdown=settings.shutdown_timeout_s,
     )
-    with _listen(family, address, port) as listener, single_threaded_blas:
+    with single_threaded_blas:
+        listener = _listen(family, address, port)
         port = listener.getsockname()[1]
         if not settings.auth and not is_loopback(address):
             log.warning("Authentication is off: anyone who can reach %s can use this server", address)
         models = ", ".join(f"{name} ({each.device})" for name, each in engine.classifiers.items())
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         log.info("Serving %s with %d thread(s) at %s", models, engine.cpu.threads, url)
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(config).run([listener, *(listener.dup() for _ in range(ACCEPTS_PER_TURN - 1))])
 
 
 def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, str]:
