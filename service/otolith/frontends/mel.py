@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from otolith.frontends.kernels import mirrored, stays_within
 
 VALUES_PER_PASS = 96 * 2048  # of frames: enough to spread the cost of a call, and still within the cache
+UFUNC_BUFFER = 512  # NumPy copies rows that are shorter than its buffer before it works on them
 BANDS_PER_BLOCK = 8
 TILE_ROWS = 24  # BLAS rounds a ragged last tile differently, and a frame must not depend on its place
 DC_BINS = 2  # under a periodic Hann window, a constant reaches no other bin
@@ -104,11 +105,13 @@ def band_power(samples: Any, mel: MelSpectrogram, *, offset: float, sums: FrameS
     return power
 
 
+@np.errstate()  # which also puts the buffer's size back
 def frame_sums(samples: np.ndarray, mel: MelSpectrogram) -> np.ndarray:
     """For each whole frame: its bands' power without the DC bins, those bins' parts, and the level taken off.
 
     The level is the frame's middle sample. Left in, a DC offset would bury faint sound in rounding errors.
     """
+    np.setbufsize(UFUNC_BUFFER)
     frames = sliding_window_view(samples, mel.n_fft)[:: mel.hop_length]
     window, (blocks, _) = hann(mel.n_fft), _filter_blocks(mel)
     n_rows = -(-len(frames) // TILE_ROWS) * TILE_ROWS
