@@ -59,6 +59,7 @@ class Load:
         if not self._capacity:
             self.capacity()
         with serving() as server, sampling_memory(server) as megabytes, ProcessPoolExecutor(1) as other:
+            get(server.address, "/readyz")
             probes = other.submit(probe_ms, server.address, 30)
             print(f"{3 * self._capacity} moorings for 30 s: {self._post(server, 3 * self._capacity, 30)}")
             p99, worst = np.percentile(probes.result(), [99, 100])

@@ -5,7 +5,7 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -108,6 +108,21 @@ def test_a_client_that_closes_after_each_request_still_reads_an_early_refusal(se
     connection = http.client.HTTPConnection("127.0.0.1", server.port)
     connection.request("POST", "/v1/classify?model=none", bytes(30_000_000), {"connection": "close"})
     assert connection.getresponse().status == 404
+
+
+def test_an_open_connection_keeps_nothing_of_a_refused_upload(server, client):
+    def refused():
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        head = b"POST /v1/classify?model=none HTTP/1.1\r\nHost: localhost\r\nContent-Length: 200000\r\n\r\n"
+        connection.send(head + bytes(200_000))
+        assert connection.sock.recv(12) == b"HTTP/1.1 404"
+        return closing(connection)
+
+    before = metric(client, "process_resident_memory_bytes")
+    with ExitStack() as connections:
+        for _ in range(600):
+            connections.enter_context(refused())
+        assert metric(client, "process_resident_memory_bytes") - before < 600 * 30_000
 
 
 @pytest.mark.parametrize(

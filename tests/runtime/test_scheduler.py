@@ -6,6 +6,7 @@ import pytest
 
 from otolith import OtolithError
 from otolith.api import scheduler as module
+from otolith.api.admission import DOOR_WIDTH
 from otolith.api.engine import Engine
 from otolith.api.scheduler import Scheduler, Step
 from otolith.api.settings import load_settings
@@ -87,3 +88,49 @@ def test_requests_in_one_batch_get_their_own_rows_and_their_own_failures(bundle,
             assert result == alone.segments
     batches = engine.metrics.registry.get_sample_value("otolith_batch_segments_count", {"model": "tones"})
     assert batches == (4 if spoilt else 1)
+
+
+def test_threads_stop_while_the_event_loop_is_behind_and_go_on_afterwards():
+    done = []
+    scheduler = Scheduler(1, lambda _: None)
+
+    async def main():
+        steps = [Step(lambda items: [done.append(items[0])], number) for number in range(50)]
+        futures = [scheduler.submit(step, long=False) for step in steps]
+        scheduler._workers.submit(int).result()  # holds the loop until the thread has nothing left to take
+        assert done == list(range(module.TURNS_PER_THREAD))
+        await asyncio.gather(*futures)
+
+    asyncio.run(main())
+    assert done == list(range(50))
+
+
+def test_a_short_request_that_is_decoded_is_scored_before_others_are_decoded(bundle):
+    engine = Engine(load_settings(models=bundle.path, threads=1))
+
+    def batches_scored():
+        return engine.metrics.registry.get_sample_value("otolith_batch_segments_count", {"model": "tones"})
+
+    def submit():
+        analysis = engine.classifier("tones").analysis(Options())
+        batch = list(analysis.segmenter.feed(array_blocks(scene("lh", 16_000), 16_000)))
+        return [engine.run(batches_scored), engine.score(analysis, batch, long=False)]
+
+    assert queued_behind_a_gate(engine.cpu, submit)[0] == 1
+
+
+def test_a_burst_enters_a_few_in_each_turn_of_the_loop_and_counts_as_queued_meanwhile():
+    admission = Engine(load_settings(threads=1, max_queue=20)).admission
+
+    async def main():
+        tasks = [asyncio.create_task(admission.let_in()) for _ in range(30)]
+        entered = [0]
+        while not all(task.done() for task in tasks):
+            await asyncio.sleep(0)
+            entered.append(sum(task.done() and not task.exception() for task in tasks))
+        assert [task.exception().cause for task in tasks[20:]] == ["busy"] * 10
+        return entered
+
+    entered = asyncio.run(main())
+    assert entered[-1] == 20
+    assert np.diff(entered).max() == DOOR_WIDTH

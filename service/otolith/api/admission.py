@@ -3,6 +3,7 @@
 Only the event loop uses it.
 """
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from otolith.api.settings import Settings
 from otolith.errors import OtolithError
 
 QUEUE_PER_THREAD = 128
+DOOR_WIDTH = 2
 ARRIVAL_S = 1.0  # how long a place in the queue is kept for an upload; a slow link should not hold one
 LONG_SHARE = 0.85  # of the memory for buffers; the rest is kept for short requests
 
@@ -62,7 +64,8 @@ class Admission:
     def __init__(self, settings: Settings, schedulers: Sequence[Scheduler], metrics: Metrics) -> None:
         self._schedulers, self._max_streams = schedulers, settings.max_streams
         self._max_queue = settings.max_queue or QUEUE_PER_THREAD * schedulers[0].threads
-        self._requests = self._streams = 0
+        self._requests = self._streams = self._at_door = 0
+        self._door = asyncio.Semaphore(DOOR_WIDTH)
         self._arriving: dict[Ticket, float] = {}
         self._memory = memory = Budget(
             "memory", "choose one channel, or raise OTOLITH_MAX_BUFFER_BYTES", settings.max_buffer_bytes
@@ -95,11 +98,17 @@ class Admission:
     def arrived(self, ticket: Ticket) -> None:
         self._arriving.pop(ticket, None)
 
-    def check_new(self) -> None:
-        """Those that are admitted but have not queued yet count too, or a burst would all get in at once."""
+    async def let_in(self) -> None:
+        """Those that have not queued yet count too, or a burst would all get in at once."""
         while self._arriving and self._arriving[oldest := next(iter(self._arriving))] < monotonic():
             self.arrived(oldest)
-        self._check_queue(self._queued(long=False) + len(self._arriving))
+        self._check_queue(self._queued(long=False) + len(self._arriving) + self._at_door)
+        self._at_door += 1
+        try:
+            async with self._door:  # a few in each turn of the event loop, which then stays quick to answer
+                await asyncio.sleep(0)
+        finally:
+            self._at_door -= 1
 
     def check_long(self) -> None:
         self._check_queue(max(len(each.long) for each in self._schedulers))

@@ -44,6 +44,10 @@ class Connection(H11Protocol):
             self.cycle.body = bytearray()
         self._abort_in(None)
 
+    def on_response_complete(self) -> None:
+        self.cycle.body = bytearray()  # what a refused request had sent would stay until the next one
+        super().on_response_complete()
+
     def send_400_response(self, msg: str) -> None:
         """Bad framing can come after a reply has begun, when it is too late for another."""
         if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):

@@ -66,7 +66,10 @@ class Engine:
     def score(self, analysis: Analysis, batch: list[Window], *, long: bool) -> asyncio.Future[list[Segment]]:
         """Queue windows, to be scored in one batch with any that other requests have waiting."""
         step = Step(self._scorers[analysis.model.name], (analysis, batch), len(batch), analysis.batch_size)
-        return (self._gpu if analysis.model.device == "cuda" else self.cpu).submit(step, long=long)
+        if analysis.model.device == "cuda":
+            return self._gpu.submit(step, long=long)
+        step.is_next = not long  # it has waited once already, and its decoded audio would pile up
+        return self.cpu.submit(step, long=long)
 
     @contextmanager
     def ending_on_stop(self, end: Callable[[], object], *, stream: bool) -> Iterator[None]:

@@ -45,7 +45,7 @@ class Gateway:
             try:
                 engine.access.check(scope, headers)
                 if scope["method"] == "POST":  # before any routing, as refusals are most of an overload
-                    engine.admission.check_new()
+                    await engine.admission.let_in()
                 app = self._app
             except OtolithError as error:
                 app = problem_response(engine, error)

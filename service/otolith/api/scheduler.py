@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
@@ -13,6 +12,7 @@ from otolith.inference.workers import Workers
 
 SHORT_PER_LONG = 3  # when both kinds of request are waiting, the ratio of the time that they are given
 MAX_CREDIT_S = 0.5
+TURNS_PER_THREAD = 2  # one to take, and one in hand while the event loop hears of the first
 
 
 @dataclass(eq=False)
@@ -22,14 +22,20 @@ class Step:
     item: Any
     size: int = 1
     room: int = 1
+    is_next: bool = False
+    """Whether it goes to the front of its queue."""
     queued: float = field(default_factory=perf_counter)
-    future: Future[Any] = field(default_factory=Future)
+    future: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+
+
+Outcomes = list[tuple[Step, Any]]  # a result, or the exception in its place
 
 
 class Scheduler:
     """Short and long requests wait in separate queues, so that neither can starve the other.
 
-    Time given to long requests earns the short ones credit, and they go first while it lasts.
+    Time given to long requests earns the short ones credit, and they go first while it lasts. Only the
+    event loop hands out turns, so when it falls behind, the threads stop and leave it the cores.
     """
 
     def __init__(self, threads: int | None, on_wait: Callable[[float], None]) -> None:
@@ -39,27 +45,46 @@ class Scheduler:
         self.long: deque[Step] = deque()
         self._credit_s = MAX_CREDIT_S
         self._lock = threading.Lock()
+        self._turns_out = 0
 
     def submit(self, step: Step, *, long: bool) -> asyncio.Future[Any]:
-        result = asyncio.wrap_future(step.future)
+        queue = self.long if long else self.short
         with self._lock:
-            (self.long if long else self.short).append(step)
-        self._workers.submit(self._take_turn)
-        return result
+            (queue.appendleft if step.is_next else queue.append)(step)
+        self._offer_turn()
+        return step.future
 
-    def _take_turn(self) -> None:
+    def _offer_turn(self) -> None:
+        if (self.short or self.long) and self._turns_out < TURNS_PER_THREAD * self.threads:
+            self._turns_out += 1
+            loop = asyncio.get_running_loop()
+            self._workers.submit(lambda: loop.call_soon_threadsafe(self._end_turn, self._take_turn()))
+
+    def _take_turn(self) -> Outcomes:
         with self._lock:
             queue = self.short if self.short and (self._credit_s > 0 or not self.long) else self.long
-            steps = [step for step in self._gather(queue) if step.future.set_running_or_notify_cancel()]
+            steps = [step for step in self._gather(queue) if not step.future.cancelled()]
         if not steps:
-            return
+            return []
         started = perf_counter()
         for step in steps:
             self._on_wait(started - step.queued)
-        _run(steps)
+        outcomes = _run(steps)
         earned_s = (perf_counter() - started) * (SHORT_PER_LONG if queue is self.long else -1)
         with self._lock:
             self._credit_s = min(MAX_CREDIT_S, max(0, self._credit_s + earned_s))
+        return outcomes
+
+    def _end_turn(self, outcomes: Outcomes) -> None:
+        for step, outcome in outcomes:
+            if step.future.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                step.future.set_exception(outcome)
+            else:
+                step.future.set_result(outcome)
+        self._turns_out -= 1
+        self._offer_turn()
 
     def _gather(self, queue: deque[Step]) -> list[Step]:
         """The first step, and those that can join it. None waits for company."""
@@ -76,14 +101,10 @@ class Scheduler:
         return steps
 
 
-def _run(steps: list[Step]) -> None:
+def _run(steps: list[Step]) -> Outcomes:
     try:
-        results = steps[0].work([step.item for step in steps])
+        return list(zip(steps, steps[0].work([step.item for step in steps]), strict=True))
     except Exception as error:
         if len(steps) == 1:
-            return steps[0].future.set_exception(error)
-        for step in steps:  # one request's bad audio must not fail the others
-            _run([step])
-    else:
-        for step, result in zip(steps, results, strict=True):
-            step.future.set_result(result)
+            return [(steps[0], error)]
+        return [outcome for step in steps for outcome in _run([step])]  # bad audio must not fail the others

@@ -1,7 +1,6 @@
 """The BentoML service, which gives the routes their life cycle and health checks."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Callable
 from types import FrameType
@@ -11,6 +10,7 @@ import bentoml
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
+from otolith.api.collector import collect_in_lulls
 from otolith.api.engine import Engine
 from otolith.api.gateway import Gateway
 from otolith.api.routes import create_app
@@ -39,10 +39,8 @@ def create_service(load_engine: Callable[[], Engine]) -> bentoml.Service[Any]:
             self.engine = routes.state.engine = load_engine()
 
         @bentoml.on_startup
-        def spare_the_collector(self) -> None:
-            """A full collection would otherwise walk every imported module, and stall requests for 0.1 s."""
-            gc.collect()
-            gc.freeze()
+        async def time_the_collector(self) -> None:
+            collect_in_lulls(is_busy=lambda: bool(self.engine.cpu.short))
 
         @bentoml.on_startup
         async def end_streams_on_signals(self) -> None:
