@@ -22,8 +22,8 @@ def randomised(module):
     return without_dropout(module)
 
 
-def outcome(module, inputs):
-    module, inputs = copy.deepcopy(module).double(), inputs.double().requires_grad_()
+def outcome(module, inputs, dtype=torch.float64):
+    module, inputs = copy.deepcopy(module).to(dtype), inputs.detach().to(dtype).requires_grad_()
     outputs = module(inputs)
     loss = (outputs * torch.arange(outputs.numel()).view(outputs.shape).sin()).sum()
     return outputs, torch.autograd.grad(loss, [inputs, *module.parameters()]), list(module.buffers())
@@ -64,6 +64,17 @@ def test_batched_recurrence_matches_pytorchs_gru(branches, sources, batch):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_whole_system_matches_pytorch_in_training(name):
     assert_same_both_ways(lively_system(name, (2, 64, 6)).train(), windows(3, (2, 64, 6)))
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_compact_system_matches_pytorch(training):
+    network, features = lively_system("compact", (2, 128, 72)).train(training), windows(3, (2, 128, 72))
+    outputs, gradients, _ = outcome(network, features, torch.float32)
+    with standard_layers():
+        standard, standard_gradients, _ = outcome(network, features, torch.float32)
+    assert not torch.equal(gradients[0], standard_gradients[0]), "the same code ran twice"
+    for ours, theirs in zip([outputs, *gradients], [standard, *standard_gradients], strict=True):
+        assert (ours - theirs).norm() <= 1e-3 * theirs.norm()
 
 
 def test_bfloat16_gradients_point_the_way_of_exact_ones():

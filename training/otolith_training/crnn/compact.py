@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from otolith_training.crnn.fused import can_fuse
+from otolith_training.crnn.gru import all_at_once
+
 PULSE_BANDS = 16
 RHYTHM_BANDS = 8
 RHYTHM_LAGS = 32
@@ -57,16 +60,26 @@ class Compact(nn.Module):
         coarse = _merge_bands(features, PULSE_BANDS)
         with torch.autocast(features.device.type, enabled=False):
             repeats = self.autocorrelation(_merge_bands(coarse[:, :1], RHYTHM_BANDS)[:, 0])
-        views = self.contours(features), self.pulses(_bands_to_channels(coarse)), self.rhythm(repeats)
+        views = (
+            self.contours(_channels_last(features)),
+            self.pulses(_bands_to_channels(coarse)),
+            self.rhythm(repeats),
+        )
         steps = (
             self.join(torch.cat([_bands_to_channels(view) for view in views], 1)).flatten(2).transpose(1, 2)
         )
         spectrum = self.spectrum(features.mean(3, keepdim=True))
+        steps = steps.float()
+        states = self._states(steps)
         with torch.autocast(features.device.type, enabled=False):
-            steps = steps.float()
-            states, _ = self.gru(steps)
             summary = torch.cat([states.amax(1), states.mean(1), steps.amax(1), spectrum.float()], 1)
             return self.head(self.hidden(summary))
+
+    def _states(self, steps: Tensor) -> Tensor:
+        if can_fuse(steps):
+            return torch.cat(all_at_once([self.gru], steps[None]), 3)[0]
+        with torch.autocast(steps.device.type, enabled=False):
+            return self.gru(steps)[0]
 
 
 class Autocorrelation(nn.Module):
@@ -83,8 +96,13 @@ class Autocorrelation(nn.Module):
         pulses = envelopes - nn.functional.avg_pool1d(envelopes, 7, 1, 3, count_include_pad=False)
         # Limiting each pulse's size keeps one loud snap from hiding a faint train.
         pulses = torch.tanh(pulses / (3 * pulses.abs().mean(2, keepdim=True) + 0.01)).reshape(-1, 1, frames)
-        later = nn.functional.conv1d(nn.functional.pad(pulses, (0, RHYTHM_LAGS - 1)), self.delays)
-        products = (pulses * later) @ _running_mean(int(frames), envelopes.device)
+        padded = nn.functional.pad(pulses, (0, RHYTHM_LAGS - 1))
+        window = _running_mean(int(frames), envelopes.device)
+        if can_fuse(pulses):  # delays that are only views, and products that stay in the cache
+            parts = zip(pulses.split(bands), padded[:, 0].unfold(1, frames, 1).split(bands), strict=True)
+            products = torch.cat([(now * later) @ window for now, later in parts])
+        else:
+            products = (pulses * nn.functional.conv1d(padded, self.delays)) @ window
         return (products / (products[:, :1] + 0.02)).reshape(-1, bands, RHYTHM_LAGS, products.shape[2])
 
 
@@ -101,6 +119,11 @@ def _block(inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def _channels_last(maps: Tensor) -> Tensor:
+    """A CPU convolution would do this itself, three times slower, and again for its gradient."""
+    return torch.stack(maps.unbind(1), 3).permute(0, 3, 1, 2) if can_fuse(maps) else maps
 
 
 def _merge_bands(maps: Tensor, bands: int) -> Tensor:

@@ -1,9 +1,10 @@
-"""Bidirectional GRUs with averaged directions, several side by side.
+"""Bidirectional GRUs, several side by side.
 
 PyTorch's CPU GRU spends its time on overhead, once for each frame, direction and branch. Training on a
 CPU therefore runs all of a layer's directions and branches as one recurrence, with its own backward pass.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -15,7 +16,10 @@ INPUT_DROPOUT = 0.2
 
 
 class GruLayer(nn.Module):
-    """Independent GRUs: (branches or 1, batch, frames, features) to (branches, batch, frames, units)."""
+    """Independent GRUs, each with its directions averaged.
+
+    From (branches or 1, batch, frames, features) to (branches, batch, frames, units).
+    """
 
     def __init__(self, features: int, units: int, *, branches: int) -> None:
         super().__init__()
@@ -27,17 +31,15 @@ class GruLayer(nn.Module):
             (nn.init.xavier_uniform_ if parameter.ndim == 2 else nn.init.zeros_)(parameter)
 
     def forward(self, sequences: Tensor) -> Tensor:
-        device, exact = sequences.device.type, next(self.parameters()).dtype
-        factors = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else exact
-        with torch.autocast(device, enabled=False):
-            sequences = sequences.to(exact)
-            if self.dropout.training:  # as in Keras, a sequence loses the same inputs at every frame
-                _, batch, _, features = sequences.shape
-                ones = sequences.new_ones(len(self.branches), batch, 1, features)
-                sequences = sequences * self.dropout(ones)
-            sequences = sequences.expand(len(self.branches), -1, -1, -1)
-            if can_fuse(sequences):
-                return self.all_at_once(sequences, factors)
+        sequences = sequences.to(next(self.parameters()).dtype)
+        if self.dropout.training:  # as in Keras, a sequence loses the same inputs at every frame
+            _, batch, _, features = sequences.shape
+            ones = sequences.new_ones(len(self.branches), batch, 1, features)
+            sequences = sequences * self.dropout(ones)
+        sequences = sequences.expand(len(self.branches), -1, -1, -1)
+        if can_fuse(sequences):
+            return torch.lerp(*all_at_once(self.branches, sequences), 0.5)
+        with torch.autocast(sequences.device.type, enabled=False):
             return self.one_by_one(sequences)
 
     def one_by_one(self, sequences: Tensor) -> Tensor:
@@ -46,15 +48,22 @@ class GruLayer(nn.Module):
         forwards, backwards = outputs.chunk(2, dim=-1)
         return (forwards + backwards) / 2
 
-    def all_at_once(self, sequences: Tensor, factors: torch.dtype | None = None) -> Tensor:
-        """`factors` is the type for matrix products. States, gates and their sums keep the weights' own."""
-        names = ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
-        return _Recurrence.apply(sequences, *map(self.stacked, names), factors or sequences.dtype)
 
-    def stacked(self, name: str) -> Tensor:
-        """One of `nn.GRU`'s parameters as (branches, directions, ...). Gates are reset, update, new."""
-        each = [getattr(gru, f"{name}_l0{way}") for gru in self.branches for way in ("", "_reverse")]
-        return torch.stack(each).unflatten(0, (-1, 2))
+def all_at_once(grus: Iterable[nn.Module], sequences: Tensor) -> tuple[Tensor, Tensor]:
+    """The states of each direction, (GRUs, batch, frames, units), for one sequence to each GRU.
+
+    Under autocast only the matrix products lose precision. States, gates and their sums keep theirs.
+    """
+    factors = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else sequences.dtype
+    weights = (_stacked(grus, name) for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh"))
+    with torch.autocast("cpu", enabled=False):
+        return _Recurrence.apply(sequences, *weights, factors)
+
+
+def _stacked(grus: Iterable[nn.Module], name: str) -> Tensor:
+    """One of `nn.GRU`'s parameters as (GRUs, directions, ...). Gates are reset, update, new."""
+    each = [getattr(gru, f"{name}_l0{way}") for gru in grus for way in ("", "_reverse")]
+    return torch.stack(each).unflatten(0, (-1, 2))
 
 
 class _Recurrence(torch.autograd.Function):
@@ -66,7 +75,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, w_ih: Tensor, b_ih: Tensor, w_hh: Tensor, b_hh: Tensor, factors: torch.dtype
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         branches, batch, frames, _ = x.shape
         units = w_hh.shape[-1]
         x = _packed(x.transpose(1, 2), factors).flatten(1, 2)
@@ -89,18 +98,17 @@ class _Recurrence(torch.autograd.Function):
 
         ctx.save_for_backward(x, w_ih, w_hh, gates, new, states)
         both = states[1:].unflatten(1, (branches, 2))
-        return both[:, :, 0].lerp(both[:, :, 1].flip(0), 0.5).permute(1, 3, 0, 2)
+        return both[:, :, 0].permute(1, 3, 0, 2), both[:, :, 1].flip(0).permute(1, 3, 0, 2)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, d_forwards: Tensor, d_backwards: Tensor) -> tuple[Tensor | None, ...]:
         x, w_ih, w_hh, gates, new, states = ctx.saved_tensors
-        branches, batch, frames, units = d_output.shape
+        branches, batch, frames, units = d_forwards.shape
         reset, update, recalled = gates.chunk(3, dim=2)
         d_states = torch.zeros_like(states)
         both = d_states[1:].unflatten(1, (branches, 2))
-        torch.mul(d_output.permute(2, 0, 3, 1), 0.5, out=both[:, :, 0])
-        both[:, :, 1] = both[:, :, 0].flip(0)
+        both[:, :, 0], both[:, :, 1] = d_forwards.permute(2, 0, 3, 1), d_backwards.permute(2, 0, 3, 1).flip(0)
 
         # Every gradient of a step is the state's gradient times a slope that is already known.
         aten = torch.ops.aten
