@@ -1,6 +1,7 @@
 """Blocks of samples, which is how audio passes from a decoder to the segmenter, and their limits."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,22 @@ MAX_SAMPLE_RATE = 768_000
 MAX_CHANNELS = 1024  # libsndfile's limit
 MAX_AMPLITUDE = 1e12  # 240 dB in a file calibrated in micropascals; much more overflows float32 power
 BLOCK_SAMPLES = 1 << 19
+LARGEST_REUSED_BYTES = 24 << 20
 
 
 class Block(NamedTuple):
     samples: np.ndarray
     """Float32 (channels, frames), with full scale at 1."""
     sample_rate: int
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc returns freed memory to the kernel once it exceeds twice the largest block yet freed.
+
+    Each window's arrays would then be paged in anew: a fifth of all the time. This block is never touched.
+    """
+    np.empty(LARGEST_REUSED_BYTES, np.uint8)
 
 
 def check_format(sample_rate: int, channels: int) -> None:

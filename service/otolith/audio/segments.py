@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otolith.audio.blocks import BLOCK_SAMPLES, Block
+from otolith.audio.blocks import BLOCK_SAMPLES, Block, keep_freed_memory
 from otolith.audio.flags import Flag, level_flags, reaches_full_scale
 from otolith.audio.resample import Resampler
 from otolith.errors import OtolithError
@@ -100,6 +100,7 @@ class Tracks:
     """The chosen channels of a recording, brought to one sample rate as blocks arrive."""
 
     def __init__(self, sample_rate: int, channel: int | None) -> None:
+        keep_freed_memory()
         self.sample_rate = sample_rate
         self.recorded_rate = self.recorded_channels = self.recorded_frames = 0
         self.by_channel: dict[int, Track] = {}

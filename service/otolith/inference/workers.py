@@ -8,12 +8,10 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from otolith.audio.blocks import keep_freed_memory
 from otolith.errors import OtolithError
-
-LARGEST_REUSED_BYTES = 24 << 20
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,9 +32,7 @@ class Workers(ThreadPoolExecutor):
             raise OtolithError(f"threads must be at least 1, not {threads}")
         self.threads = threads or usable_cores()
         super().__init__(self.threads, thread_name_prefix="otolith")
-        # glibc returns freed memory to the kernel once it exceeds twice the largest block yet freed, so each
-        # window's arrays would be paged in anew: a fifth of all the time. This block is never touched.
-        np.empty(LARGEST_REUSED_BYTES, np.uint8)
+        keep_freed_memory()
 
     def in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`, but takes only a few items ahead of the results, so that memory stays bounded."""
