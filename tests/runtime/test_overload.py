@@ -110,6 +110,15 @@ def test_a_client_that_closes_after_each_request_still_reads_an_early_refusal(se
     assert connection.getresponse().status == 404
 
 
+def test_a_client_that_waits_to_be_asked_for_its_body_is_told_not_to_reuse_the_connection(server):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port)
+    headers = {"expect": "100-continue", "content-length": "9999"}
+    connection.request("POST", "/v1/classify?model=none", headers=headers)
+    assert connection.getresponse().read()
+    connection.request("GET", "/livez")
+    assert connection.getresponse().status == 200
+
+
 def test_an_open_connection_keeps_nothing_of_a_refused_upload(server, client):
     def refused():
         connection = http.client.HTTPConnection("127.0.0.1", server.port)

@@ -134,3 +134,20 @@ def test_a_burst_enters_a_few_in_each_turn_of_the_loop_and_counts_as_queued_mean
     entered = asyncio.run(main())
     assert entered[-1] == 20
     assert np.diff(entered).max() == DOOR_WIDTH
+
+
+@pytest.mark.parametrize("kind", [StopIteration, SystemExit, asyncio.CancelledError])
+def test_no_exception_costs_the_scheduler_a_turn(kind):
+    scheduler = Scheduler(1, lambda _: None)
+
+    def fail(_):
+        raise kind
+
+    async def main():
+        steps = [*(Step(fail, None) for _ in range(2 * module.TURNS_PER_THREAD)), Step(list, "well")]
+        futures = [scheduler.submit(step, long=False) for step in steps]
+        return await asyncio.wait_for(asyncio.gather(*futures, return_exceptions=True), 10)
+
+    *failures, last = asyncio.run(main())
+    assert {(type(each), type(each.__cause__)) for each in failures} == {(RuntimeError, kind)}
+    assert last == "well"

@@ -38,6 +38,8 @@ class Gateway:
                 reply = MutableHeaders(scope=message)
                 timings = [*reply.getlist("server-timing"), f"total;dur={_ms_since(started)}"]
                 reply.update({"x-request-id": request_id, "server-timing": ", ".join(timings)})
+                if message["status"] >= 400 and "expect" in headers:  # its body may or may not follow
+                    reply["connection"] = "close"
             await send(message)
 
         outer = request_fields.set(fields)

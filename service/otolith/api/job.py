@@ -143,8 +143,8 @@ class Job:
                 yield await oldest()
             raise
         finally:
-            for future in scoring:
-                future.cancel()
+            while scoring:  # a failed one leads back here, and would keep the audio until a collection
+                scoring.pop().cancel()
 
     def _account(self, ticket: Ticket, *, windows: int) -> None:
         """Claim what the request now holds. It can be refused until its format is known, and never after."""

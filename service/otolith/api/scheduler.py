@@ -76,13 +76,13 @@ class Scheduler:
         return outcomes
 
     def _end_turn(self, outcomes: Outcomes) -> None:
-        for step, outcome in outcomes:
-            if step.future.cancelled():
-                continue
-            if isinstance(outcome, Exception):
-                step.future.set_exception(outcome)
-            else:
-                step.future.set_result(outcome)
+        """A traceback leads to its step and to `outcomes`, so neither may lead back, or audio would stay."""
+        while outcomes:
+            step, outcome = outcomes.pop(0)
+            future = step.future
+            del step.future
+            if not future.cancelled():
+                (future.set_exception if isinstance(outcome, Exception) else future.set_result)(outcome)
         self._turns_out -= 1
         self._offer_turn()
 
@@ -104,7 +104,16 @@ class Scheduler:
 def _run(steps: list[Step]) -> Outcomes:
     try:
         return list(zip(steps, steps[0].work([step.item for step in steps]), strict=True))
-    except Exception as error:
+    except BaseException as error:  # whatever happens, the turn has to end
         if len(steps) == 1:
-            return [(steps[0], error)]
-        return [outcome for step in steps for outcome in _run([step])]  # bad audio must not fail the others
+            return [(steps[0], _awaitable(error))]
+    return [outcome for step in steps for outcome in _run([step])]  # bad audio must not fail the others
+
+
+def _awaitable(error: BaseException) -> Exception:
+    """A future refuses StopIteration, and the likes of SystemExit would stop the event loop."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    failure = RuntimeError(f"a step raised {error!r}")
+    failure.__cause__ = error
+    return failure
