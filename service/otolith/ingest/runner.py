@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, Self, TypeVar
 
 from otolith.errors import OtolithError
-from otolith.inference.workers import usable_cores
+from otolith.inference.workers import single_threaded_blas, usable_cores
 from otolith.ingest.sources import Recording, current_fingerprint
 from otolith.progress import console, progress_bar
 
@@ -73,7 +73,8 @@ class Runner:
             outcomes = ((recording, attempt(function, recording)) for recording in recordings)
         else:
             outcomes = self._on_cores(function, deque(recordings), QUEUED_PER_WORKER * self.jobs)
-        yield from _with_progress(outcomes, recordings, description)
+        with single_threaded_blas:  # once, rather than for each file
+            yield from _with_progress(outcomes, recordings, description)
 
     def _on_cores(
         self, function: Callable[[Item], Result], waiting: deque[Item], limit: int
@@ -81,7 +82,7 @@ class Runner:
         running: dict[Future[Result | Failure], Item] = {}
         while waiting or running:
             self._pool = self._pool or ProcessPoolExecutor(
-                self.jobs, multiprocessing.get_context("spawn"), _follow_parent
+                self.jobs, multiprocessing.get_context("spawn"), _start_worker
             )
             try:
                 while waiting and len(running) < limit:
@@ -160,14 +161,15 @@ def attempt(function: Callable[[Item], Result], recording: Item) -> Result | Fai
     return outcome
 
 
-def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and exits if the parent is killed."""
+def _start_worker() -> None:
+    """A worker keeps to one core, leaves Ctrl-C to its parent, and exits if the parent is killed."""
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
+    single_threaded_blas.__enter__()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
