@@ -29,6 +29,7 @@ from otolith import Classifier
 
 MOORINGS = 200
 HELD_P99_MS = 50
+HELD_S = 75  # long enough to include one of the server's full garbage collections
 
 
 class Load:
@@ -49,11 +50,10 @@ class Load:
             print("  MB by tenth of the run:", *(round(max(part)) for part in np.array_split(megabytes, 10)))
 
     def capacity(self) -> None:
-        with serving(SERVER_CORE) as server, on_core(CLIENT_CORE):
-            print(f"One core, with the clients on another, holds {self._most_held(server)} moorings")
-        with serving() as server:
-            self._capacity = self._most_held(server)
-            print(f"All cores, shared with the clients, hold {self._capacity} moorings")
+        with on_core(CLIENT_CORE):
+            print(f"One core, with the clients on another, holds {self._most_held(SERVER_CORE)} moorings")
+        self._capacity = self._most_held(None)
+        print(f"All cores, shared with the clients, hold {self._capacity} moorings")
 
     def overload(self) -> None:
         if not self._capacity:
@@ -133,16 +133,21 @@ class Load:
         assert not posts.outcomes.keys() & {"WRONG", "ERROR"}, posts
         return posts
 
-    def _most_held(self, server: Server) -> int:
-        """To the nearest 50: every answer right, and p99 within the limit, over five posts from each."""
+    def _most_held(self, core: int | None) -> int:
+        """To the nearest 50: every answer right, and p99 within the limit. Short trials narrow it down."""
+
+        def holds(count: int, seconds: float) -> bool:
+            with serving(core) as server:  # a new one, with nothing left from a trial that overloaded it
+                get(server.address, "/readyz")
+                posts = self._post(server, count, seconds)
+            print(f"  {count} for {seconds:g} s: {posts}")
+            return set(posts.outcomes) == {"right"} and posts.ms(99) < HELD_P99_MS
+
         held, failed = 0, 2400
         while failed - held > 50:
             count = (held + failed) // 100 * 50
-            posts = self._post(server, count, 5 * PERIOD_S)
-            print(f"  {count}: {posts}")
-            holds = set(posts.outcomes) == {"right"} and posts.ms(99) < HELD_P99_MS
-            held, failed = (count, failed) if holds else (held, count)
-        return held
+            held, failed = (count, failed) if holds(count, 5 * PERIOD_S) else (held, count)
+        return next((count for count in range(held, 0, -50) if holds(count, HELD_S)), 0)
 
 
 def rss_mb(server: Server) -> float:

@@ -15,7 +15,7 @@ spec:
         name: cpu
         target:
           type: Utilization
-          averageUtilization: 60
+          averageUtilization: 50
   behavior:
     # Removing a pod ends its streams, whose clients must then resume.
     scaleDown:
