@@ -9,7 +9,7 @@ spec:
       containers:
         - name: otolith
           resources:
-            # One core: under short requests, a second thread mostly waits for Python's interpreter lock.
+            # One core: a third of a short request is Python, whose interpreter lock threads have to share.
             # No CPU limit: throttling would add to the slowest replies.
             requests:
               cpu: "1"

@@ -5,7 +5,7 @@ import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import pytest
@@ -52,11 +52,19 @@ def client(server):
         assert metric(client, "otolith_spool_bytes") == 0
 
 
-def test_a_burst_gets_right_answers_or_429s(client, classifier):
+@contextmanager
+def clients(server, count):
+    """One for each thread, as a shared pool may close a connection that it has just handed out."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(server.client()) for _ in range(count)]
+
+
+def test_a_burst_gets_right_answers_or_429s(server, client, classifier):
     recordings = [encode(scene(script, 192_000, seed=seed), 192_000) for seed, script in enumerate("lhb.")]
     expected = [classifier.classify(each).model_dump(mode="json")["segments"] for each in recordings]
-    with ThreadPoolExecutor(32) as pool:
-        replies = list(pool.map(lambda index: post(client, recordings[index % 4]), range(256)))
+    with clients(server, 32) as crowd, ThreadPoolExecutor(32) as pool:
+        rounds = pool.map(lambda own: [post(own, each) for each in 2 * recordings], crowd)
+        replies = [reply for each in rounds for reply in each]
     assert {reply.status_code for reply in replies} == {200, 429}
     for index, reply in enumerate(replies):
         if reply.status_code == 200:
@@ -204,12 +212,12 @@ def test_hours_of_flac_between_two_windows_take_many_steps(client):
     assert metric(client, "otolith_queue_wait_seconds_count") > before + 10
 
 
-def test_small_uploads_with_many_rows_meet_the_long_queues_limit(client):
-    def long(_):
-        return post(client, WAV, hop_s=0.01).status_code
+def test_small_uploads_with_many_rows_meet_the_long_queues_limit(server, client):
+    def long(own):
+        return post(own, WAV, hop_s=0.01).status_code
 
-    with ThreadPoolExecutor(12) as pool:
-        replies = [(time.sleep(0.01), pool.submit(long, index))[1] for index in range(12)]
+    with clients(server, 12) as crowd, ThreadPoolExecutor(12) as pool:
+        replies = [(time.sleep(0.01), pool.submit(long, own))[1] for own in crowd]
     assert {reply.result() for reply in replies} == {200, 429}
 
 

@@ -162,7 +162,7 @@ def attempt(function: Callable[[Item], Result], recording: Item) -> Result | Fai
 
 
 def _start_worker() -> None:
-    """A worker keeps to one core, leaves Ctrl-C to its parent, and exits if the parent is killed."""
+    """A worker limits NumPy's BLAS once, leaves Ctrl-C to its parent, and exits if the parent is killed."""
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
