@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
@@ -54,8 +55,11 @@ def pinned(core: int | None) -> list[str]:
     return [] if core is None else ["taskset", "--cpu-list", str(core)]
 
 
-def serving(core: int | None = None, **env: str) -> AbstractContextManager[Server]:
-    return listening([*OTOLITH, "serve", "--port=0", "--device=cpu"], core, **env)
+@contextmanager
+def serving(core: int | None = None, **env: str) -> Iterator[Server]:
+    with listening([*OTOLITH, "serve", "--port=0", "--device=cpu"], core, **env) as server:
+        get(server.address, "/readyz")  # it gives its address just before its start-up ends
+        yield server
 
 
 @contextmanager
@@ -77,6 +81,14 @@ def listening(command: list[str], core: int | None = None, **env: str) -> Iterat
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         log_reader.join()
+
+
+def get(address: str, path: str) -> str:
+    connection = HTTPConnection(address)
+    connection.request("GET", path, headers={"connection": "close"})
+    reply = connection.getresponse()
+    assert reply.status == 200
+    return reply.read().decode()
 
 
 def upload(server: Server, path: Path, *, multipart: bool = False, query: str = "") -> tuple[dict, float]:

@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 from threading import Event
 from time import perf_counter
@@ -23,7 +22,7 @@ import numpy as np
 import uvloop
 from prometheus_client.parser import text_string_to_metric_families
 
-from http_harness import CLIENT_CORE, SERVER_CORE, Server, on_core, serving, upload, write_recording
+from http_harness import CLIENT_CORE, SERVER_CORE, Server, get, on_core, serving, upload, write_recording
 from moorings import PERIOD_S, Posts, Recording, post_from_moorings
 from otolith import Classifier
 
@@ -59,7 +58,6 @@ class Load:
         if not self._capacity:
             self.capacity()
         with serving() as server, sampling_memory(server) as megabytes, ProcessPoolExecutor(1) as other:
-            get(server.address, "/readyz")
             probes = other.submit(probe_ms, server.address, 30)
             print(f"{3 * self._capacity} moorings for 30 s: {self._post(server, 3 * self._capacity, 30)}")
             p99, worst = np.percentile(probes.result(), [99, 100])
@@ -138,7 +136,6 @@ class Load:
 
         def holds(count: int, seconds: float) -> bool:
             with serving(core) as server:  # a new one, with nothing left from a trial that overloaded it
-                get(server.address, "/readyz")
                 posts = self._post(server, count, seconds)
             print(f"  {count} for {seconds:g} s: {posts}")
             return set(posts.outcomes) == {"right"} and posts.ms(99) < HELD_P99_MS
@@ -168,14 +165,6 @@ def sampling_memory(server: Server) -> Iterator[list[float]]:
             yield megabytes
         finally:
             done.set()
-
-
-def get(address: str, path: str) -> str:
-    connection = HTTPConnection(address)
-    connection.request("GET", path, headers={"connection": "close"})
-    reply = connection.getresponse()
-    assert reply.status == 200
-    return reply.read().decode()
 
 
 def probe_ms(address: str, seconds: float) -> list[float]:
