@@ -4,7 +4,7 @@ PyTorch's CPU GRU spends its time on overhead, once for each frame, direction an
 CPU therefore runs all of a layer's directions and branches as one recurrence, with its own backward pass.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -38,7 +38,7 @@ class GruLayer(nn.Module):
             sequences = sequences * self.dropout(ones)
         sequences = sequences.expand(len(self.branches), -1, -1, -1)
         if can_fuse(sequences):
-            return torch.lerp(*all_at_once(self.branches, sequences), 0.5)
+            return torch.lerp(*all_at_once(list(self.branches), sequences), 0.5)
         with torch.autocast(sequences.device.type, enabled=False):
             return self.one_by_one(sequences)
 
@@ -49,7 +49,7 @@ class GruLayer(nn.Module):
         return (forwards + backwards) / 2
 
 
-def all_at_once(grus: Iterable[nn.Module], sequences: Tensor) -> tuple[Tensor, Tensor]:
+def all_at_once(grus: Sequence[nn.Module], sequences: Tensor) -> tuple[Tensor, Tensor]:
     """The states of each direction, (GRUs, batch, frames, units), for one sequence to each GRU.
 
     Under autocast only the matrix products lose precision. States, gates and their sums keep theirs.
@@ -60,7 +60,7 @@ def all_at_once(grus: Iterable[nn.Module], sequences: Tensor) -> tuple[Tensor, T
         return _Recurrence.apply(sequences, *weights, factors)
 
 
-def _stacked(grus: Iterable[nn.Module], name: str) -> Tensor:
+def _stacked(grus: Sequence[nn.Module], name: str) -> Tensor:
     """One of `nn.GRU`'s parameters as (GRUs, directions, ...). Gates are reset, update, new."""
     each = [getattr(gru, f"{name}_l0{way}") for gru in grus for way in ("", "_reverse")]
     return torch.stack(each).unflatten(0, (-1, 2))
